@@ -1,0 +1,43 @@
+//! Raw bindings to the CUDA driver and CUPTI, written by `scripts/generate-bindings`.
+//!
+//! Nothing links against CUDA. [`Driver`] and [`Cupti`] resolve each symbol on its own and keep it
+//! as a `Result`, so an old library still loads. Call through those fields: the generated methods
+//! of the same names panic when a symbol is absent.
+
+#[allow(non_camel_case_types, non_snake_case, non_upper_case_globals, clippy::all)]
+mod generated {
+    pub mod cupti;
+    pub mod driver;
+}
+
+pub use generated::cupti::*;
+pub use generated::driver::*;
+
+/// A CUPTI parameter struct that begins with `structSize`.
+pub trait Params: Default {
+    /// The end of the last field. CUPTI rejects `size_of`, which includes padding.
+    const STRUCT_SIZE: usize;
+
+    /// All zeros but for `structSize`.
+    fn sized() -> Self;
+
+    fn struct_size(&self) -> usize;
+}
+
+macro_rules! struct_size {
+    ($name:ident, $size:literal) => {
+        impl Params for $name {
+            const STRUCT_SIZE: usize = $size;
+
+            fn sized() -> Self {
+                Self { structSize: $size, ..Self::default() }
+            }
+
+            fn struct_size(&self) -> usize {
+                self.structSize
+            }
+        }
+    };
+}
+
+include!("generated/sizes.rs");

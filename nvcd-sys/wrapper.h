@@ -1,0 +1,9 @@
+#include <cuda.h>
+#include <cupti.h>
+#include <cupti_events.h>
+#include <cupti_metrics.h>
+#include <cupti_pmsampling.h>
+#include <cupti_profiler_host.h>
+#include <cupti_profiler_target.h>
+#include <cupti_range_profiler.h>
+#include <cupti_target.h>
