@@ -1,0 +1,101 @@
+//! The running sums for launches that are alike.
+
+use crate::{Combine, DURATION, Doubt, Plan, Quality, Reading, Reason};
+
+#[derive(Clone, Debug, Default)]
+pub struct Cell {
+    /// Launches, measured or not, in each run of the program. Only rerun has several.
+    launches: Vec<(u32, u64)>,
+    pub counters: Vec<Sums>,
+    /// Why some launches have no reading.
+    pub gap: Option<Reason>,
+}
+
+/// One counter's readings.
+#[derive(Clone, Debug, Default)]
+pub struct Sums {
+    pub readings: u64,
+    pub launches: u64,
+    /// The sum, the extreme, or the duration-weighted sum, by [`Combine`].
+    pub total: f64,
+    pub weight: f64,
+    squares: f64,
+    pub doubt: Option<Box<Doubt>>,
+    /// Why a reading had no value for it.
+    pub gap: Option<Reason>,
+}
+
+impl Cell {
+    pub fn launches(&self) -> u64 {
+        self.launches.iter().map(|&(_, launches)| launches).max().unwrap_or(0)
+    }
+
+    /// Whether each of `runs` runs of the program made the same number of these launches.
+    pub fn is_same_in_all(&self, runs: usize) -> bool {
+        self.launches.len() >= runs && self.launches.iter().all(|run| run.1 == self.launches[0].1)
+    }
+
+    pub fn count(&mut self, pass: u32, launches: u64) {
+        match self.launches.iter_mut().find(|run| run.0 == pass) {
+            Some(run) => run.1 = run.1.saturating_add(launches),
+            None => self.launches.push((pass, launches)),
+        }
+    }
+
+    pub fn add(&mut self, plan: &Plan, launches: u64, reading: &Reading) {
+        let Some(group) = plan.groups.get(reading.group) else { return };
+        self.counters.resize_with(plan.counters.len(), Sums::default);
+        let value_at = |position: usize| reading.values.get(position).copied().flatten();
+        let duration = group.iter().position(|&counter| plan.counters[counter].name == DURATION);
+        let weight = duration.and_then(value_at).unwrap_or(1.0).max(1.0);
+
+        for (position, &counter) in group.iter().enumerate() {
+            let sums = &mut self.counters[counter];
+            let doubts = reading.doubts.iter().filter(|doubt| doubt.concerns(position));
+            match (value_at(position), doubts.max_by_key(|doubt| doubt.quality)) {
+                (_, Some(doubt)) if doubt.quality == Quality::Missing => {
+                    sums.gap.get_or_insert_with(|| doubt.reason.clone());
+                }
+                (None, _) => {
+                    sums.gap.get_or_insert(NO_VALUE.into());
+                }
+                (Some(value), doubt) => {
+                    sums.add(plan.counters[counter].combine, value, launches, weight);
+                    if doubt.map(|new| new.quality) > sums.doubt.as_ref().map(|old| old.quality) {
+                        sums.doubt = doubt.cloned().map(Box::new);
+                    }
+                }
+            }
+        }
+    }
+}
+
+const NO_VALUE: &str = "CUPTI gave no value, as it does for hardware that this machine lacks";
+
+impl Sums {
+    fn add(&mut self, combine: Combine, value: f64, launches: u64, weight: f64) {
+        self.total = match combine {
+            Combine::Sum => self.total + value,
+            Combine::Min | Combine::Max if self.readings == 0 => value,
+            Combine::Min => self.total.min(value),
+            Combine::Max => self.total.max(value),
+            Combine::Peak | Combine::Ratio => self.total + value * weight,
+        };
+        self.squares += value * value / launches.max(1) as f64;
+        self.weight += weight;
+        self.readings += 1;
+        self.launches = self.launches.saturating_add(launches.max(1));
+    }
+
+    /// The variance of a sum that is scaled up to `all` launches. One reading shows no spread.
+    pub fn variance_when_scaled(&self, all: u64) -> Option<f64> {
+        let (seen, all) = (self.launches as f64, all as f64);
+        if seen >= all {
+            return Some(0.0);
+        }
+        (self.readings > 1).then(|| {
+            let spread = (self.squares - self.total * self.total / seen).max(0.0);
+            spread / (self.readings - 1) as f64 * all * (all - seen) / seen
+        })
+    }
+}

@@ -1,0 +1,231 @@
+//! One JSON object a line. docs/records.md describes it; a change here must keep old files readable.
+
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+
+pub const FORMAT_VERSION: u32 = 1;
+pub const FILE_EXTENSION: &str = "jsonl";
+/// The counter that ranks kernels and weights means.
+pub const DURATION: &str = "gpu__time_duration.sum";
+/// The region of work that is in no other. It has no `Record::Region`.
+pub const ROOT_REGION: u32 = 0;
+
+/// Why a value is not exact, as a phrase for the user.
+pub type Reason = Cow<'static, str>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    Header(Box<Header>),
+    Plan(Box<Plan>),
+    Kernel { id: u32, name: String },
+    Region { id: u32, parent: u32, name: String },
+    Launch(Launch),
+    Segment(Segment),
+    Empty { n: u64, region: u32 },
+    Skipped(Skipped),
+    Note(String),
+    End { launches: u64 },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    pub format: u32,
+    pub nvcd: String,
+    pub run: String,
+    pub host: String,
+    pub pid: u32,
+    pub rank: Option<u32>,
+    pub program: String,
+    pub driver: u32,
+    pub cupti: u32,
+    pub devices: Vec<Device>,
+    pub engine: String,
+    pub per: Per,
+    /// The measuring variables that were set.
+    pub request: Vec<(String, String)>,
+    /// Which run of the program this was, from 1, under `--passes rerun`.
+    pub pass: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    /// As the process numbers it, after `CUDA_VISIBLE_DEVICES`.
+    pub ordinal: u32,
+    pub uuid: String,
+    pub name: String,
+    pub compute_capability: [u32; 2],
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Per {
+    #[default]
+    Launch,
+    Region,
+}
+
+/// What is measured on one device, and how the user's metrics follow from it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub id: u32,
+    pub device: String,
+    pub chip: String,
+    pub engine: String,
+    pub counters: Vec<Counter>,
+    /// Indexes into `counters`. A reading holds one group's values, in this order.
+    pub groups: Vec<Vec<usize>>,
+    pub metrics: Vec<Metric>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Counter {
+    pub name: String,
+    pub combine: Combine,
+}
+
+/// How a counter's values for several launches become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Combine {
+    Sum,
+    Min,
+    Max,
+    /// A limit of the hardware, whose duration-weighted mean is exact.
+    Peak,
+    /// A native ratio, whose duration-weighted mean is an estimate.
+    Ratio,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Metric {
+    /// As the user wrote it.
+    pub name: String,
+    pub unit: String,
+    /// Over the plan's counters.
+    pub formula: String,
+    /// Holds for every value of the metric.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<Doubt>,
+}
+
+/// In order from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Quality {
+    Exact,
+    Estimated,
+    Shared,
+    Missing,
+}
+
+impl Quality {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Exact => "exact",
+            Self::Estimated => "estimated",
+            Self::Shared => "shared",
+            Self::Missing => "missing",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Doubt {
+    pub quality: Quality,
+    pub reason: Reason,
+    /// The positions in a reading that it concerns. Empty means all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub only: Vec<usize>,
+}
+
+impl Doubt {
+    pub fn new(quality: Quality, reason: impl Into<Reason>) -> Self {
+        Self { quality, reason: reason.into(), only: Vec::new() }
+    }
+
+    pub fn concerns(&self, position: usize) -> bool {
+        self.only.is_empty() || self.only.contains(&position)
+    }
+}
+
+/// One group's values for one launch or segment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: usize,
+    pub values: Vec<Option<f64>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<Doubt>,
+}
+
+/// Grid, then block. All zeros for a graph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Shape(pub [u32; 6]);
+
+impl Shape {
+    pub fn threads(&self) -> f64 {
+        self.0.iter().map(|&extent| f64::from(extent.max(1))).product()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    /// Counts the process's launches from 0, measured or not.
+    pub n: u64,
+    pub plan: u32,
+    pub kernel: u32,
+    pub region: u32,
+    pub shape: Shape,
+    /// Launched by a thread with no region, for the thread that had this one open.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopted: bool,
+    pub reading: Reading,
+}
+
+/// A stretch of work between two region boundaries. With several parts, its values are shared.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Segment {
+    /// The number of its first launch.
+    pub n: u64,
+    pub plan: u32,
+    pub parts: Vec<Part>,
+    pub reading: Reading,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    pub region: u32,
+    pub launches: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopted: u64,
+}
+
+/// Launches that have no reading.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Skipped {
+    pub plan: Option<u32>,
+    /// Absent per region.
+    pub kernel: Option<u32>,
+    pub region: u32,
+    pub shape: Shape,
+    pub launches: u64,
+    pub why: Skip,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Skip {
+    /// The user did not ask for it. It is in no total.
+    Filtered,
+    /// Between two samples. Totals are scaled to cover it.
+    Sampled,
+    /// It ran nothing: it was captured into a graph, or the driver rejected it.
+    NotRun(Reason),
+    /// It should have been measured.
+    Lost(Reason),
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,148 @@
+//! Reads record files, keeping whatever is whole.
+
+use crate::{FILE_EXTENSION, FORMAT_VERSION, Header, Record};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+const MAX_RECORD_BYTES: u64 = 64 << 20;
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("{} has no nvcd records. Give the folder that `nvcd-run -o` or NVCD_OUTPUT named", .0.display())]
+    NoRecords(PathBuf),
+    #[error("{} does not begin with a whole nvcd header in UTF-8", .0.display())]
+    NoHeader(PathBuf),
+    #[error(
+        "{} has format version {found}, and this nvcd reads up to version {FORMAT_VERSION}. Use a newer nvcd-report",
+        path.display()
+    )]
+    NewerFormat { path: PathBuf, found: u64 },
+    #[error(
+        "{} and {} belong to different runs, which are never mixed. Move one, or name a single file",
+        .0.display(), .1.display()
+    )]
+    MixedRuns(PathBuf, PathBuf),
+}
+
+/// What was wrong with a file that could be read in part.
+#[derive(Debug, Default, PartialEq)]
+pub struct Damage {
+    pub bad_lines: u64,
+    /// The line's number, and the fault.
+    pub first_bad: Option<(u64, String)>,
+    pub is_cut_off: bool,
+}
+
+fn io_error(path: &Path) -> impl Fn(io::Error) -> ReadError {
+    move |cause| ReadError::Io { path: path.into(), cause }
+}
+
+/// The record files in a folder, sorted, or the one file that `path` is.
+pub fn record_files(path: &Path) -> Result<Vec<PathBuf>, ReadError> {
+    if path.is_file() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = Vec::new();
+    for entry in fs::read_dir(path).map_err(io_error(path))? {
+        let file = entry.map_err(io_error(path))?.path();
+        let is_hidden =
+            file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        if file.extension().is_some_and(|it| it == FILE_EXTENSION) && file.is_file() && !is_hidden {
+            files.push(file);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+struct Lines<'a> {
+    path: &'a Path,
+    input: BufReader<File>,
+    line: Vec<u8>,
+    number: u64,
+}
+
+impl<'a> Lines<'a> {
+    fn open(path: &'a Path) -> Result<(Self, Header), ReadError> {
+        let input = BufReader::with_capacity(1 << 16, File::open(path).map_err(io_error(path))?);
+        let mut lines = Self { path, input, line: Vec::new(), number: 0 };
+        lines.advance()?;
+        let first = lines.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&lines.line);
+        // The version is read on its own, since a newer header may not parse.
+        let loose: serde_json::Value = serde_json::from_slice(first).unwrap_or_default();
+        match (loose["header"]["format"].as_u64(), serde_json::from_slice(first)) {
+            (Some(found), _) if found > FORMAT_VERSION.into() => {
+                Err(ReadError::NewerFormat { path: path.into(), found })
+            }
+            (_, Ok(Record::Header(header))) => Ok((lines, *header)),
+            _ => Err(ReadError::NoHeader(path.into())),
+        }
+    }
+
+    /// Moves to the next line that is not blank. An overlong one is cut, and so fails to parse.
+    fn advance(&mut self) -> Result<bool, ReadError> {
+        loop {
+            self.line.clear();
+            self.number += 1;
+            let mut limited = self.input.by_ref().take(MAX_RECORD_BYTES);
+            let length = limited.read_until(b'\n', &mut self.line).map_err(io_error(self.path))?;
+            if length as u64 == MAX_RECORD_BYTES && !self.line.ends_with(b"\n") {
+                self.input.skip_until(b'\n').map_err(io_error(self.path))?;
+            }
+            if length == 0 || !self.line.trim_ascii().is_empty() {
+                return Ok(length > 0);
+            }
+        }
+    }
+}
+
+pub fn read_header(path: &Path) -> Result<Header, ReadError> {
+    Ok(Lines::open(path)?.1)
+}
+
+/// Gives each whole record to `take`, which may reject it with a reason.
+pub fn read_records(
+    path: &Path,
+    mut take: impl FnMut(&Record) -> Result<(), &'static str>,
+) -> Result<Damage, ReadError> {
+    let (mut lines, header) = Lines::open(path)?;
+    take(&Record::Header(header.into())).map_err(|_| ReadError::NoHeader(path.into()))?;
+    let mut damage = Damage { is_cut_off: true, ..Damage::default() };
+    while lines.advance()? {
+        let outcome = match serde_json::from_slice(&lines.line) {
+            _ if !damage.is_cut_off => Err("it comes after the end mark".into()),
+            Ok(Record::Header(_)) => {
+                // What follows has another process's ids.
+                damage.note(
+                    lines.number,
+                    "a second header begins there; the rest was not read".into(),
+                );
+                break;
+            }
+            Ok(record) => {
+                damage.is_cut_off = !matches!(record, Record::End { .. });
+                take(&record).map_err(String::from)
+            }
+            Err(_) if lines.line.len() as u64 >= MAX_RECORD_BYTES => {
+                Err(format!("it is over {} MB long", MAX_RECORD_BYTES >> 20))
+            }
+            Err(cut) if cut.is_eof() && !lines.line.ends_with(b"\n") => Ok(()),
+            Err(_) => Err("it is not a record".into()),
+        };
+        if let Err(fault) = outcome {
+            damage.note(lines.number, fault);
+        }
+    }
+    Ok(damage)
+}
+
+impl Damage {
+    fn note(&mut self, line: u64, fault: String) {
+        self.bad_lines += 1;
+        self.first_bad.get_or_insert((line, fault));
+    }
+}

@@ -1,0 +1,79 @@
+//! All the files of one run, tallied.
+
+use crate::{
+    By, Damage, Header, ReadError, Source, Tally, read_header, read_records, record_files,
+};
+use std::path::{Path, PathBuf};
+
+pub struct Run {
+    pub headers: Vec<Header>,
+    pub tally: Tally,
+    /// What could not be read, a sentence each.
+    pub problems: Vec<String>,
+}
+
+impl Run {
+    /// Reads a run's folder, or one of its files.
+    pub fn read(path: &Path, by: By) -> Result<Self, ReadError> {
+        let mut files: Vec<(Header, PathBuf)> = Vec::new();
+        let mut headless = Vec::new();
+        for file in record_files(path)? {
+            match read_header(&file) {
+                Ok(header) => files.push((header, file)),
+                Err(error @ ReadError::NewerFormat { .. }) => return Err(error),
+                Err(error) => headless.push(error),
+            }
+        }
+        let Some((first, first_file)) = files.first() else {
+            return Err(headless.pop().unwrap_or_else(|| ReadError::NoRecords(path.into())));
+        };
+        if let Some((_, other)) = files.iter().find(|(header, _)| header.run != first.run) {
+            return Err(ReadError::MixedRuns(first_file.clone(), other.clone()));
+        }
+        files.sort_by_key(|(header, _)| (header.pass, header.rank, header.pid));
+
+        let problems = headless.iter().map(ToString::to_string).collect();
+        let mut run = Self { headers: Vec::new(), tally: Tally::new(by), problems };
+        for (header, file) in files {
+            let mut source = Source::default();
+            let damage = read_records(&file, |record| run.tally.add(&mut source, record))?;
+            run.note_damage(&file, damage);
+            run.headers.push(header);
+        }
+        run.note_absent_passes();
+        Ok(run)
+    }
+
+    /// Whether every launch that was asked for was measured and stored.
+    pub fn is_complete(&self) -> bool {
+        self.problems.is_empty() && self.tally.accounts.lost.is_empty()
+    }
+
+    fn note_damage(&mut self, file: &Path, damage: Damage) {
+        let file = file.display();
+        if let Some((line, fault)) = damage.first_bad {
+            let count = damage.bad_lines;
+            self.problems.push(format!(
+                "{file}: {count} damaged line(s) left out, first line {line}: {fault}"
+            ));
+        }
+        if damage.is_cut_off {
+            let cause = "its process was killed or is still running, or the file was cut off";
+            self.problems
+                .push(format!("{file} is incomplete: {cause}. Its whole records are reported"));
+        }
+    }
+
+    fn note_absent_passes(&mut self) {
+        if self.headers.iter().any(|header| header.pass.is_some()) {
+            let needed =
+                self.tally.plans().iter().map(|plan| plan.groups.len() as u32).max().unwrap_or(0);
+            let absent = (1..=needed).filter(|pass| !self.tally.passes().contains(pass));
+            let absent: Vec<String> = absent.map(|pass| pass.to_string()).collect();
+            if !absent.is_empty() {
+                self.problems
+                    .push(format!("of {needed} passes, these have not run: {}", absent.join(", ")));
+            }
+        }
+    }
+}

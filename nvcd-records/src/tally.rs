@@ -1,0 +1,349 @@
+//! Sorts the records of any number of processes into rows.
+
+use crate::{
+    Accounts, Doubt, Header, Part, Plan, Quality, ROOT_REGION, Reading, Reason, Record, Row, Shape,
+    Skip, Skipped, Stratum, Totals, names,
+};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum By {
+    #[default]
+    Kernel,
+    Region,
+    Launch,
+    Rank,
+}
+
+/// One process's ids, as the tally's own.
+#[derive(Default)]
+pub struct Source {
+    process: Process,
+    pass: u32,
+    kernels: FxHashMap<u32, u32>,
+    regions: FxHashMap<u32, u32>,
+    /// The plan and the device.
+    plans: FxHashMap<u32, (usize, u32)>,
+    launches: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Process {
+    rank: Option<u32>,
+    /// Which of this rank's processes in one run of the program, so that reruns line up.
+    index: u32,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Key {
+    process: Process,
+    launch: Option<u64>,
+    /// Tells apart, and orders, the empty visits that come before the same launch.
+    visit: u64,
+    region: u32,
+    kernel: Option<u32>,
+}
+
+#[derive(Default)]
+struct Entry {
+    totals: Totals,
+    adopted: u64,
+    device: Option<u32>,
+    has_filtered: bool,
+}
+
+#[derive(Default)]
+struct Interner {
+    ids: FxHashMap<String, u32>,
+    texts: Vec<String>,
+}
+
+impl Interner {
+    fn id(&mut self, text: String) -> u32 {
+        *self.ids.entry(text).or_insert_with_key(|text| {
+            self.texts.push(text.clone());
+            self.texts.len() as u32 - 1
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Tally {
+    by: By,
+    plans: Vec<Plan>,
+    names: Interner,
+    /// Parent and name. The id is the index plus one, since the root has no entry.
+    regions: Vec<(u32, u32)>,
+    region_ids: FxHashMap<(u32, u32), u32>,
+    entries: FxHashMap<Key, Entry>,
+    passes: BTreeSet<u32>,
+    /// The pids of each pass and rank.
+    processes: FxHashMap<(u32, Option<u32>), Vec<u32>>,
+    empty_visits: u64,
+    pub accounts: Accounts,
+    pub notes: Vec<String>,
+}
+
+const UNDEFINED: &str = "it refers to a plan, kernel or region that the file does not define";
+
+impl Tally {
+    pub fn new(by: By) -> Self {
+        Self { by, ..Self::default() }
+    }
+
+    /// One for each distinct way in which devices were measured.
+    pub fn plans(&self) -> &[Plan] {
+        &self.plans
+    }
+
+    pub fn passes(&self) -> &BTreeSet<u32> {
+        &self.passes
+    }
+
+    /// Fails, with the reason, on a record that contradicts the ones before it.
+    pub fn add(&mut self, source: &mut Source, record: &Record) -> Result<(), &'static str> {
+        match record {
+            Record::Header(header) => self.begin(source, header),
+            Record::Plan(plan) => self.define_plan(source, plan)?,
+            Record::Kernel { id, name } => {
+                source.kernels.insert(*id, self.names.id(names::demangle(name)));
+            }
+            Record::Region { id, parent, name } => {
+                let place = (source.region(*parent)?, self.names.id(name.clone()));
+                let own = *self.region_ids.entry(place).or_insert_with(|| {
+                    self.regions.push(place);
+                    self.regions.len() as u32
+                });
+                source.regions.insert(*id, own);
+            }
+            Record::Launch(launch) => {
+                let kernel = Some(*source.kernels.get(&launch.kernel).ok_or(UNDEFINED)?);
+                let part =
+                    Part { region: launch.region, launches: 1, adopted: launch.adopted.into() };
+                let work = Work { n: launch.n, plan: launch.plan, kernel, shape: launch.shape };
+                self.add_reading(source, work, &[part], &launch.reading)?;
+            }
+            Record::Segment(segment) => {
+                let work = Work {
+                    n: segment.n,
+                    plan: segment.plan,
+                    kernel: None,
+                    shape: Shape::default(),
+                };
+                self.add_reading(source, work, &segment.parts, &segment.reading)?;
+            }
+            Record::Empty { n, region } => self.add_empty(source, *n, source.region(*region)?),
+            Record::Skipped(skipped) => self.add_skipped(source, skipped)?,
+            Record::Note(note) if !self.notes.contains(note) => self.notes.push(note.clone()),
+            Record::Note(_) => {}
+            Record::End { launches } => {
+                if let Some(unrecorded @ 1..) = launches.checked_sub(source.launches) {
+                    self.accounts.add(unrecorded, Some(&Skip::Lost("they have no record".into())));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, source: &mut Source, header: &Header) {
+        source.pass = header.pass.unwrap_or(0);
+        self.passes.insert(source.pass);
+        let siblings = self.processes.entry((source.pass, header.rank)).or_default();
+        source.process = Process { rank: header.rank, index: siblings.len() as u32 };
+        siblings.push(header.pid);
+    }
+
+    fn define_plan(&mut self, source: &mut Source, plan: &Plan) -> Result<(), &'static str> {
+        if plan.groups.iter().flatten().any(|&counter| counter >= plan.counters.len()) {
+            return Err("its groups name counters that it does not have");
+        }
+        let alike = Plan { id: 0, device: String::new(), ..plan.clone() };
+        let own = self.plans.iter().position(|known| *known == alike).unwrap_or_else(|| {
+            self.plans.push(alike);
+            self.plans.len() - 1
+        });
+        source.plans.insert(plan.id, (own, self.names.id(plan.device.clone())));
+        Ok(())
+    }
+
+    fn add_reading(
+        &mut self,
+        source: &mut Source,
+        work: Work,
+        parts: &[Part],
+        reading: &Reading,
+    ) -> Result<(), &'static str> {
+        let (plan, device) = *source.plans.get(&work.plan).ok_or(UNDEFINED)?;
+        if self.plans[plan].groups.get(reading.group).map(Vec::len) != Some(reading.values.len()) {
+            return Err("its values do not match its plan");
+        }
+        let mut shared = None;
+        if parts.len() > 1 {
+            let doubt = Doubt::new(Quality::Shared, "its work overlapped another region's");
+            shared.insert(reading.clone()).doubts.push(doubt);
+        }
+
+        // A row that holds several parts of one reading takes the reading once.
+        let mut targets: Vec<(Key, Part)> = Vec::new();
+        for part in parts {
+            let region = source.region(part.region)?;
+            for key in self.keys(source, Some(work.n), region, work.kernel) {
+                match targets.iter_mut().find(|target| target.0 == key) {
+                    Some((_, sum)) => {
+                        sum.launches = sum.launches.saturating_add(part.launches);
+                        sum.adopted = sum.adopted.saturating_add(part.adopted);
+                    }
+                    None => targets.push((key, Part { region, ..*part })),
+                }
+            }
+        }
+        for (key, part) in targets {
+            let stratum = Stratum::new(plan, work.kernel, part.region, work.shape);
+            let entry = self.entries.entry(key).or_default();
+            let reading = shared.as_ref().unwrap_or(reading);
+            entry.totals.add(stratum, &self.plans[plan], source.pass, part.launches, reading);
+            entry.device = Some(device);
+            if self.passes.first() == Some(&source.pass) {
+                entry.adopted = entry.adopted.saturating_add(part.adopted);
+            }
+        }
+        parts.iter().for_each(|part| self.account(source, part.launches, None));
+        Ok(())
+    }
+
+    fn add_skipped(&mut self, source: &mut Source, skipped: &Skipped) -> Result<(), &'static str> {
+        let region = source.region(skipped.region)?;
+        let kernel = skipped
+            .kernel
+            .map(|id| source.kernels.get(&id).copied().ok_or(UNDEFINED))
+            .transpose()?;
+        let plan = skipped.plan.map(|id| source.plans.get(&id).ok_or(UNDEFINED)).transpose()?;
+        let stratum = plan.map(|&(plan, _)| Stratum::new(plan, kernel, region, skipped.shape));
+        self.account(source, skipped.launches, Some(&skipped.why));
+        if matches!(skipped.why, Skip::NotRun(_)) {
+            return Ok(());
+        }
+        for key in self.keys(source, None, region, kernel) {
+            let entry = self.entries.entry(key).or_default();
+            match skipped.why.gap() {
+                Some(why) => entry.totals.add_unread(stratum, source.pass, skipped.launches, &why),
+                None => entry.has_filtered = true,
+            }
+        }
+        Ok(())
+    }
+
+    fn add_empty(&mut self, source: &Source, n: u64, region: u32) {
+        let is_repeat = self.by == By::Launch && self.passes.first() != Some(&source.pass);
+        if self.by == By::Region || (self.by == By::Launch && !is_repeat) {
+            self.empty_visits += 1;
+            for mut key in self.keys(source, Some(n), region, None) {
+                if self.by == By::Launch {
+                    key.visit = self.empty_visits;
+                }
+                self.entries.entry(key).or_default();
+            }
+        }
+    }
+
+    fn account(&mut self, source: &mut Source, launches: u64, skip: Option<&Skip>) {
+        source.launches = source.launches.saturating_add(launches);
+        self.accounts.add(launches, skip);
+    }
+
+    /// The rows that work counts in.
+    fn keys(&self, source: &Source, n: Option<u64>, region: u32, kernel: Option<u32>) -> Vec<Key> {
+        let key = Key { region, kernel, ..Key::default() };
+        match self.by {
+            By::Kernel => vec![key],
+            By::Rank => vec![Key { process: Process { index: 0, ..source.process }, ..key }],
+            By::Launch if n.is_none() => Vec::new(),
+            By::Launch => vec![Key { process: source.process, launch: n, visit: u64::MAX, ..key }],
+            By::Region => {
+                self.lineage(region).map(|region| Key { region, ..Key::default() }).collect()
+            }
+        }
+    }
+
+    /// The region, then those around it. The root is around none.
+    fn lineage(&self, region: u32) -> impl Iterator<Item = u32> {
+        std::iter::successors(Some(region), |&region| {
+            let (parent, _) = *self.regions.get(region.checked_sub(1)? as usize)?;
+            (parent != ROOT_REGION).then_some(parent)
+        })
+    }
+
+    fn path(&self, region: u32) -> String {
+        let named = self.lineage(region).filter(|&region| region != ROOT_REGION);
+        let mut steps: Vec<&str> =
+            named.map(|id| self.text(self.regions[id as usize - 1].1)).collect();
+        steps.reverse();
+        steps.join("/")
+    }
+
+    fn text(&self, id: u32) -> &str {
+        &self.names.texts[id as usize]
+    }
+
+    /// In order of launch, or else of first appearance.
+    pub fn rows(&self) -> impl Iterator<Item = Row> {
+        let is_shown = |entry: &Entry| !entry.has_filtered || entry.totals.launches() > 0;
+        let mut entries: Vec<_> =
+            self.entries.iter().filter(|(_, entry)| is_shown(entry)).collect();
+        entries.sort_unstable_by_key(|(key, _)| *key);
+        entries.into_iter().map(|(key, entry)| self.row(key, entry))
+    }
+
+    fn row(&self, key: &Key, entry: &Entry) -> Row {
+        let by_launch = self.by == By::Launch;
+        let pids =
+            self.passes.first().and_then(|&pass| self.processes.get(&(pass, key.process.rank)));
+        Row {
+            rank: key.process.rank.or((self.by == By::Rank).then_some(0)),
+            pid: pids
+                .and_then(|pids| pids.get(key.process.index as usize))
+                .copied()
+                .filter(|_| by_launch),
+            device: entry.device.filter(|_| by_launch).map(|device| self.text(device).into()),
+            launch: key.launch,
+            region: self.path(key.region),
+            kernel: key.kernel.map_or("", |kernel| self.text(kernel)).into(),
+            launches: entry.totals.launches(),
+            adopted: entry.adopted,
+            duration: entry.totals.duration(&self.plans),
+            values: entry.totals.values(&self.plans, self.passes.len()),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Work {
+    n: u64,
+    plan: u32,
+    kernel: Option<u32>,
+    shape: Shape,
+}
+
+impl Source {
+    fn region(&self, id: u32) -> Result<u32, &'static str> {
+        if id == ROOT_REGION { Ok(id) } else { self.regions.get(&id).copied().ok_or(UNDEFINED) }
+    }
+}
+
+impl Stratum {
+    pub fn new(plan: usize, kernel: Option<u32>, region: u32, shape: Shape) -> Self {
+        Self { plan, subject: kernel.unwrap_or(region), shape }
+    }
+}
+
+impl Skip {
+    /// Why the launch has no reading, if totals have to cover it.
+    pub fn gap(&self) -> Option<Reason> {
+        match self {
+            Self::Filtered | Self::NotRun(_) => None,
+            Self::Sampled => Some("only a sample was measured".into()),
+            Self::Lost(reason) => Some(reason.clone()),
+        }
+    }
+}
