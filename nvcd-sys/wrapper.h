@@ -7,3 +7,5 @@
 #include <cupti_profiler_target.h>
 #include <cupti_range_profiler.h>
 #include <cupti_target.h>
+#include <cupti_sass_metrics.h>
+#include <cupti_pcsampling.h>

@@ -18,14 +18,28 @@ pub type Reason = Cow<'static, str>;
 pub enum Record {
     Header(Box<Header>),
     Plan(Box<Plan>),
-    Kernel { id: u32, name: String },
-    Region { id: u32, parent: u32, name: String },
+    Kernel {
+        id: u32,
+        name: String,
+    },
+    Region {
+        id: u32,
+        parent: u32,
+        name: String,
+    },
     Launch(Launch),
     Segment(Segment),
-    Empty { n: u64, region: u32 },
+    Empty {
+        n: u64,
+        region: u32,
+    },
     Skipped(Skipped),
     Note(String),
-    End { launches: u64 },
+    /// Why measuring stopped, or never began.
+    Fault(String),
+    End {
+        launches: u64,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -15,11 +15,23 @@ pub struct Run {
 impl Run {
     /// Reads a run's folder, or one of its files.
     pub fn read(path: &Path, by: By) -> Result<Self, ReadError> {
+        let mut run = Self::read_part(path, by, |_| true)?;
+        run.note_absent_passes();
+        Ok(run)
+    }
+
+    /// Reads only the processes whose header is wanted.
+    pub fn read_part(
+        path: &Path,
+        by: By,
+        is_wanted: impl Fn(&Header) -> bool,
+    ) -> Result<Self, ReadError> {
         let mut files: Vec<(Header, PathBuf)> = Vec::new();
         let mut headless = Vec::new();
         for file in record_files(path)? {
             match read_header(&file) {
-                Ok(header) => files.push((header, file)),
+                Ok(header) if is_wanted(&header) => files.push((header, file)),
+                Ok(_) => {}
                 Err(error @ ReadError::NewerFormat { .. }) => return Err(error),
                 Err(error) => headless.push(error),
             }
@@ -40,13 +52,17 @@ impl Run {
             run.note_damage(&file, damage);
             run.headers.push(header);
         }
-        run.note_absent_passes();
+        if !run.tally.runs_agree() {
+            run.problems.push("the program's runs did not launch the same kernels, so their passes do not add up exactly. Use --passes replay or rotate for such a program".into());
+        }
         Ok(run)
     }
 
     /// Whether every launch that was asked for was measured and stored.
     pub fn is_complete(&self) -> bool {
-        self.problems.is_empty() && self.tally.accounts.lost.is_empty()
+        self.problems.is_empty()
+            && self.tally.faults.is_empty()
+            && self.tally.accounts.lost.is_empty()
     }
 
     fn note_damage(&mut self, file: &Path, damage: Damage) {

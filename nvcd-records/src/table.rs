@@ -14,9 +14,10 @@ pub struct Style {
     pub full_names: bool,
 }
 
-impl Default for Style {
-    fn default() -> Self {
-        Self { width: 160, full_names: false }
+impl Style {
+    /// `width` is the terminal's, if the table goes to one.
+    pub fn for_width(width: Option<usize>) -> Self {
+        Self { width: width.unwrap_or(160), full_names: false }
     }
 }
 
@@ -27,8 +28,8 @@ pub fn rank_by_time(rows: &mut [Row]) {
     }
 }
 
-/// The `top` longest rows, and the account of launches: what is shown when a program ends.
-pub fn summary(tally: &Tally, top: usize, style: &Style) -> String {
+/// The `top` longest rows: what is shown when a program ends.
+pub fn render_top(tally: &Tally, top: usize, style: &Style) -> String {
     let mut rows: Vec<Row> = tally.rows().collect();
     rank_by_time(&mut rows);
     let hidden = rows.len().saturating_sub(top);
@@ -37,11 +38,14 @@ pub fn summary(tally: &Tally, top: usize, style: &Style) -> String {
     if hidden > 0 {
         text += &format!("{hidden} shorter rows are not shown.\n");
     }
-    text + &account(tally)
+    text
 }
 
 /// One line: the launches, and what measured them.
 pub fn account(tally: &Tally) -> String {
+    if tally.accounts.seen == 0 && !tally.faults.is_empty() {
+        return "nothing was measured, and launches could not be counted".into();
+    }
     let ways: BTreeSet<String> = tally
         .plans()
         .iter()
@@ -51,7 +55,7 @@ pub fn account(tally: &Tally) -> String {
         0 | 1 => String::new(),
         runs => format!("in {runs} runs, "),
     };
-    printable(&format!("{runs}{}{}", tally.accounts, ways.into_iter().collect::<String>())) + "\n"
+    printable(&format!("{runs}{}{}", tally.accounts, ways.into_iter().collect::<String>()))
 }
 
 pub fn render(rows: &[Row], style: &Style) -> String {
@@ -60,7 +64,7 @@ pub fn render(rows: &[Row], style: &Style) -> String {
     let mut heading = labels.heading();
     let label_count = heading.len() - 1;
 
-    let beside = |row: &Row| [labels.cells(row), row.values.iter().map(marked).collect()].concat();
+    let beside = |row: &Row| [labels.cells(row), row.values.iter().map(cell).collect()].concat();
     let metrics = first.values.iter().map(|value| printable(&value.metric));
     let wide =
         layout(heading.iter().cloned().chain(metrics).collect(), rows.iter().map(beside), |at| {
@@ -74,7 +78,7 @@ pub fn render(rows: &[Row], style: &Style) -> String {
         let mut cells = labels.cells(row);
         row.values.iter().map(move |value| {
             let blank = vec![String::new(); cells.len()];
-            [std::mem::replace(&mut cells, blank), vec![printable(&value.metric), marked(value)]]
+            [std::mem::replace(&mut cells, blank), vec![printable(&value.metric), cell(value)]]
                 .concat()
         })
     });
@@ -148,12 +152,20 @@ fn mark(quality: Quality) -> &'static str {
     }
 }
 
-fn marked(value: &Value) -> String {
-    let number = value.value.map_or(String::new(), |number| human(number, &value.unit));
-    format!("{}{number}", mark(value.quality))
+pub fn marked(value: Option<f64>, unit: &str, quality: Quality) -> String {
+    format!(
+        "{}{}",
+        mark(quality),
+        value.map_or(String::new(), |number| printable(&human(number, unit)))
+    )
 }
 
-fn legend(rows: &[Row]) -> String {
+fn cell(value: &Value) -> String {
+    marked(value.value, &value.unit, value.quality)
+}
+
+/// What each mark in these rows means.
+pub fn legend(rows: &[Row]) -> String {
     let values = rows.iter().flat_map(|row| &row.values);
     let doubts: BTreeSet<_> =
         values.filter_map(|it| Some((it.quality, it.reason.as_deref()?))).collect();

@@ -83,6 +83,7 @@ pub struct Tally {
     empty_visits: u64,
     pub accounts: Accounts,
     pub notes: Vec<String>,
+    pub faults: Vec<String>,
 }
 
 const UNDEFINED: &str = "it refers to a plan, kernel or region that the file does not define";
@@ -99,6 +100,12 @@ impl Tally {
 
     pub fn passes(&self) -> &BTreeSet<u32> {
         &self.passes
+    }
+
+    /// Whether every run of the program, if it had several, made the same launches.
+    pub fn runs_agree(&self) -> bool {
+        self.by == By::Launch
+            || self.entries.values().all(|entry| entry.totals.is_same_in_all(self.passes.len()))
     }
 
     /// Fails, with the reason, on a record that contradicts the ones before it.
@@ -136,7 +143,8 @@ impl Tally {
             Record::Empty { n, region } => self.add_empty(source, *n, source.region(*region)?),
             Record::Skipped(skipped) => self.add_skipped(source, skipped)?,
             Record::Note(note) if !self.notes.contains(note) => self.notes.push(note.clone()),
-            Record::Note(_) => {}
+            Record::Fault(fault) if !self.faults.contains(fault) => self.faults.push(fault.clone()),
+            Record::Note(_) | Record::Fault(_) => {}
             Record::End { launches } => {
                 if let Some(unrecorded @ 1..) = launches.checked_sub(source.launches) {
                     self.accounts.add(unrecorded, Some(&Skip::Lost("they have no record".into())));

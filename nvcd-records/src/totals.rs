@@ -83,6 +83,10 @@ impl Totals {
             .fold(self.unplanned.launches(), |sum, cell| sum.saturating_add(cell.launches()))
     }
 
+    pub(crate) fn is_same_in_all(&self, runs: usize) -> bool {
+        self.cells.values().all(|cell| cell.is_same_in_all(runs))
+    }
+
     /// In nanoseconds, whether or not it was asked for.
     pub fn duration(&self, plans: &[Plan]) -> Option<f64> {
         self.plans_used().into_iter().map(|plan| self.counter(plans, plan, DURATION, 1).value).sum()
@@ -90,6 +94,10 @@ impl Totals {
 
     /// Each metric of `plans`, once. `runs` is how often the program was run for them.
     pub fn values(&self, plans: &[Plan], runs: usize) -> Vec<Value> {
+        if let (Some(gap), []) = (&self.unplanned.gap, plans) {
+            let any = Metric { name: "(every metric)".into(), ..Metric::default() };
+            return vec![as_value(&any, Estimate::missing(gap.clone()))];
+        }
         let mut used = self.plans_used();
         if used.is_empty() && !plans.is_empty() {
             used.push(0);

@@ -677,6 +677,22 @@ impl Default for CUpti_ResourceData {
         }
     }
 }
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_ModuleResourceData {
+    pub moduleId: u32,
+    pub cubinSize: usize,
+    pub pCubin: *const ::std::os::raw::c_char,
+}
+impl Default for CUpti_ModuleResourceData {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub type CUpti_CallbackId = u32;
 pub type CUpti_CallbackFunc = ::std::option::Option<
     unsafe extern "C" fn(
@@ -947,6 +963,38 @@ impl Default for CUpti_Activity {
         }
     }
 }
+#[repr(C, packed(8))]
+#[derive(Copy, Clone)]
+pub struct CUpti_ActivityMemset4 {
+    pub kind: CUpti_ActivityKind,
+    pub value: u32,
+    pub bytes: u64,
+    pub start: u64,
+    pub end: u64,
+    pub deviceId: u32,
+    pub contextId: u32,
+    pub streamId: u32,
+    pub correlationId: u32,
+    pub flags: u16,
+    pub memoryKind: u16,
+    pub pad: u32,
+    pub reserved0: *mut ::std::os::raw::c_void,
+    pub graphNodeId: u64,
+    pub graphId: u32,
+    pub channelID: u32,
+    pub channelType: CUpti_ChannelType,
+    pub isDeviceLaunched: u8,
+    pub pad2: [u8; 3usize],
+}
+impl Default for CUpti_ActivityMemset4 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub const CUPTI_FUNC_SHMEM_LIMIT_DEFAULT: CUpti_FuncShmemLimitConfig = 0;
 pub const CUPTI_FUNC_SHMEM_LIMIT_OPTIN: CUpti_FuncShmemLimitConfig = 1;
 pub const CUPTI_FUNC_SHMEM_LIMIT_FORCE_INT: CUpti_FuncShmemLimitConfig = 2147483647;
@@ -1120,6 +1168,39 @@ impl Default for CUpti_ActivityKernel9__bindgen_ty_1 {
     }
 }
 impl Default for CUpti_ActivityKernel9 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C, packed(8))]
+#[derive(Copy, Clone)]
+pub struct CUpti_ActivityMemcpy5 {
+    pub kind: CUpti_ActivityKind,
+    pub copyKind: u8,
+    pub srcKind: u8,
+    pub dstKind: u8,
+    pub flags: u8,
+    pub bytes: u64,
+    pub start: u64,
+    pub end: u64,
+    pub deviceId: u32,
+    pub contextId: u32,
+    pub streamId: u32,
+    pub correlationId: u32,
+    pub runtimeCorrelationId: u32,
+    pub pad: u32,
+    pub reserved0: *mut ::std::os::raw::c_void,
+    pub graphNodeId: u64,
+    pub graphId: u32,
+    pub channelID: u32,
+    pub channelType: CUpti_ChannelType,
+    pub pad2: u32,
+}
+impl Default for CUpti_ActivityMemcpy5 {
     fn default() -> Self {
         let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
         unsafe {
@@ -1914,6 +1995,246 @@ impl Default for CUpti_Device_GetChipName_Params {
         }
     }
 }
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_SassMetrics_MetricDetails {
+    pub metricId: u64,
+    pub pMetricName: *const ::std::os::raw::c_char,
+    pub pMetricDescription: *const ::std::os::raw::c_char,
+}
+impl Default for CUpti_SassMetrics_MetricDetails {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_SassMetrics_GetNumOfMetrics_Params {
+    pub structSize: usize,
+    pub pPriv: *mut ::std::os::raw::c_void,
+    pub pChipName: *const ::std::os::raw::c_char,
+    pub numOfMetrics: usize,
+}
+impl Default for CUpti_SassMetrics_GetNumOfMetrics_Params {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_SassMetrics_GetMetrics_Params {
+    pub structSize: usize,
+    pub pPriv: *mut ::std::os::raw::c_void,
+    pub pChipName: *const ::std::os::raw::c_char,
+    pub numOfMetrics: usize,
+    pub pMetricsList: *mut CUpti_SassMetrics_MetricDetails,
+}
+impl Default for CUpti_SassMetrics_GetMetrics_Params {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_SassMetrics_GetProperties_Params {
+    pub structSize: usize,
+    pub pPriv: *mut ::std::os::raw::c_void,
+    pub pChipName: *const ::std::os::raw::c_char,
+    pub pMetricName: *const ::std::os::raw::c_char,
+    pub metric: CUpti_SassMetrics_MetricDetails,
+}
+impl Default for CUpti_SassMetrics_GetProperties_Params {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct CUpti_SassMetrics_Config {
+    pub metricId: u64,
+    pub outputGranularity: u8,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_SassMetricsSetConfig_Params {
+    pub structSize: usize,
+    pub pPriv: *mut ::std::os::raw::c_void,
+    pub numOfMetricConfig: usize,
+    pub pConfigs: *mut CUpti_SassMetrics_Config,
+    pub deviceIndex: u32,
+}
+impl Default for CUpti_SassMetricsSetConfig_Params {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_SassMetricsUnsetConfig_Params {
+    pub structSize: usize,
+    pub pPriv: *mut ::std::os::raw::c_void,
+    pub deviceIndex: u32,
+}
+impl Default for CUpti_SassMetricsUnsetConfig_Params {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+pub struct CUpti_SassMetricsEnable_Params {
+    pub structSize: usize,
+    pub pPriv: *mut ::std::os::raw::c_void,
+    pub ctx: CUcontext,
+    pub enableLazyPatching: u8,
+}
+impl Default for CUpti_SassMetricsEnable_Params {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+pub struct CUpti_SassMetricsDisable_Params {
+    pub structSize: usize,
+    pub pPriv: *mut ::std::os::raw::c_void,
+    pub ctx: CUcontext,
+    pub numOfDroppedRecords: usize,
+}
+impl Default for CUpti_SassMetricsDisable_Params {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+pub struct CUpti_SassMetricsGetDataProperties_Params {
+    pub structSize: usize,
+    pub pPriv: *mut ::std::os::raw::c_void,
+    pub ctx: CUcontext,
+    pub numOfPatchedInstructionRecords: usize,
+    pub numOfInstances: usize,
+}
+impl Default for CUpti_SassMetricsGetDataProperties_Params {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct CUpti_SassMetrics_InstanceValue {
+    pub metricId: u64,
+    pub value: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_SassMetrics_Data {
+    pub structSize: usize,
+    pub pPriv: *mut ::std::os::raw::c_void,
+    pub cubinCrc: u32,
+    pub functionIndex: u32,
+    pub functionName: *const ::std::os::raw::c_char,
+    pub pcOffset: u32,
+    pub pInstanceValues: *mut CUpti_SassMetrics_InstanceValue,
+}
+impl Default for CUpti_SassMetrics_Data {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+pub struct CUpti_SassMetricsFlushData_Params {
+    pub structSize: usize,
+    pub pPriv: *mut ::std::os::raw::c_void,
+    pub ctx: CUcontext,
+    pub numOfPatchedInstructionRecords: usize,
+    pub numOfInstances: usize,
+    pub pMetricsData: *mut CUpti_SassMetrics_Data,
+}
+impl Default for CUpti_SassMetricsFlushData_Params {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_GetSassToSourceCorrelationParams {
+    pub size: usize,
+    pub cubin: *const ::std::os::raw::c_void,
+    pub functionName: *const ::std::os::raw::c_char,
+    pub cubinSize: usize,
+    pub lineNumber: u32,
+    pub pcOffset: u64,
+    pub fileName: *mut ::std::os::raw::c_char,
+    pub dirName: *mut ::std::os::raw::c_char,
+}
+impl Default for CUpti_GetSassToSourceCorrelationParams {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_GetCubinCrcParams {
+    pub size: usize,
+    pub cubinSize: usize,
+    pub cubin: *const ::std::os::raw::c_void,
+    pub cubinCrc: u64,
+}
+impl Default for CUpti_GetCubinCrcParams {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub struct Cupti {
     __library: ::libloading::Library,
     pub cuptiGetResultString: Result<
@@ -1940,6 +2261,10 @@ pub struct Cupti {
             userdata: *mut ::std::os::raw::c_void,
             pParams: *mut CUpti_SubscriberParams,
         ) -> CUptiResult,
+        ::libloading::Error,
+    >,
+    pub cuptiUnsubscribe: Result<
+        unsafe extern "C" fn(subscriber: CUpti_SubscriberHandle) -> CUptiResult,
         ::libloading::Error,
     >,
     pub cuptiEnableCallback: Result<
@@ -2464,6 +2789,52 @@ pub struct Cupti {
         unsafe extern "C" fn(pParams: *mut CUpti_Device_GetChipName_Params) -> CUptiResult,
         ::libloading::Error,
     >,
+    pub cuptiSassMetricsGetNumOfMetrics: Result<
+        unsafe extern "C" fn(pParams: *mut CUpti_SassMetrics_GetNumOfMetrics_Params) -> CUptiResult,
+        ::libloading::Error,
+    >,
+    pub cuptiSassMetricsGetMetrics: Result<
+        unsafe extern "C" fn(pParams: *mut CUpti_SassMetrics_GetMetrics_Params) -> CUptiResult,
+        ::libloading::Error,
+    >,
+    pub cuptiSassMetricsGetProperties: Result<
+        unsafe extern "C" fn(pParams: *mut CUpti_SassMetrics_GetProperties_Params) -> CUptiResult,
+        ::libloading::Error,
+    >,
+    pub cuptiSassMetricsSetConfig: Result<
+        unsafe extern "C" fn(pParams: *mut CUpti_SassMetricsSetConfig_Params) -> CUptiResult,
+        ::libloading::Error,
+    >,
+    pub cuptiSassMetricsUnsetConfig: Result<
+        unsafe extern "C" fn(pParams: *mut CUpti_SassMetricsUnsetConfig_Params) -> CUptiResult,
+        ::libloading::Error,
+    >,
+    pub cuptiSassMetricsEnable: Result<
+        unsafe extern "C" fn(pParams: *mut CUpti_SassMetricsEnable_Params) -> CUptiResult,
+        ::libloading::Error,
+    >,
+    pub cuptiSassMetricsDisable: Result<
+        unsafe extern "C" fn(pParams: *mut CUpti_SassMetricsDisable_Params) -> CUptiResult,
+        ::libloading::Error,
+    >,
+    pub cuptiSassMetricsGetDataProperties: Result<
+        unsafe extern "C" fn(
+            pParams: *mut CUpti_SassMetricsGetDataProperties_Params,
+        ) -> CUptiResult,
+        ::libloading::Error,
+    >,
+    pub cuptiSassMetricsFlushData: Result<
+        unsafe extern "C" fn(pParams: *mut CUpti_SassMetricsFlushData_Params) -> CUptiResult,
+        ::libloading::Error,
+    >,
+    pub cuptiGetSassToSourceCorrelation: Result<
+        unsafe extern "C" fn(pParams: *mut CUpti_GetSassToSourceCorrelationParams) -> CUptiResult,
+        ::libloading::Error,
+    >,
+    pub cuptiGetCubinCrc: Result<
+        unsafe extern "C" fn(pParams: *mut CUpti_GetCubinCrcParams) -> CUptiResult,
+        ::libloading::Error,
+    >,
 }
 impl Cupti {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
@@ -2484,6 +2855,7 @@ impl Cupti {
         let cuptiGetVersion = unsafe { __library.get(b"cuptiGetVersion\0") }.map(|sym| *sym);
         let cuptiSubscribe = unsafe { __library.get(b"cuptiSubscribe\0") }.map(|sym| *sym);
         let cuptiSubscribe_v2 = unsafe { __library.get(b"cuptiSubscribe_v2\0") }.map(|sym| *sym);
+        let cuptiUnsubscribe = unsafe { __library.get(b"cuptiUnsubscribe\0") }.map(|sym| *sym);
         let cuptiEnableCallback =
             unsafe { __library.get(b"cuptiEnableCallback\0") }.map(|sym| *sym);
         let cuptiGetCallbackName =
@@ -2667,12 +3039,34 @@ impl Cupti {
                 .map(|sym| *sym);
         let cuptiDeviceGetChipName =
             unsafe { __library.get(b"cuptiDeviceGetChipName\0") }.map(|sym| *sym);
+        let cuptiSassMetricsGetNumOfMetrics =
+            unsafe { __library.get(b"cuptiSassMetricsGetNumOfMetrics\0") }.map(|sym| *sym);
+        let cuptiSassMetricsGetMetrics =
+            unsafe { __library.get(b"cuptiSassMetricsGetMetrics\0") }.map(|sym| *sym);
+        let cuptiSassMetricsGetProperties =
+            unsafe { __library.get(b"cuptiSassMetricsGetProperties\0") }.map(|sym| *sym);
+        let cuptiSassMetricsSetConfig =
+            unsafe { __library.get(b"cuptiSassMetricsSetConfig\0") }.map(|sym| *sym);
+        let cuptiSassMetricsUnsetConfig =
+            unsafe { __library.get(b"cuptiSassMetricsUnsetConfig\0") }.map(|sym| *sym);
+        let cuptiSassMetricsEnable =
+            unsafe { __library.get(b"cuptiSassMetricsEnable\0") }.map(|sym| *sym);
+        let cuptiSassMetricsDisable =
+            unsafe { __library.get(b"cuptiSassMetricsDisable\0") }.map(|sym| *sym);
+        let cuptiSassMetricsGetDataProperties =
+            unsafe { __library.get(b"cuptiSassMetricsGetDataProperties\0") }.map(|sym| *sym);
+        let cuptiSassMetricsFlushData =
+            unsafe { __library.get(b"cuptiSassMetricsFlushData\0") }.map(|sym| *sym);
+        let cuptiGetSassToSourceCorrelation =
+            unsafe { __library.get(b"cuptiGetSassToSourceCorrelation\0") }.map(|sym| *sym);
+        let cuptiGetCubinCrc = unsafe { __library.get(b"cuptiGetCubinCrc\0") }.map(|sym| *sym);
         Ok(Cupti {
             __library,
             cuptiGetResultString,
             cuptiGetVersion,
             cuptiSubscribe,
             cuptiSubscribe_v2,
+            cuptiUnsubscribe,
             cuptiEnableCallback,
             cuptiGetCallbackName,
             cuptiSetEventCollectionMode,
@@ -2764,6 +3158,17 @@ impl Cupti {
             cuptiRangeProfilerGetCounterDataInfo,
             cuptiRangeProfilerCounterDataGetRangeInfo,
             cuptiDeviceGetChipName,
+            cuptiSassMetricsGetNumOfMetrics,
+            cuptiSassMetricsGetMetrics,
+            cuptiSassMetricsGetProperties,
+            cuptiSassMetricsSetConfig,
+            cuptiSassMetricsUnsetConfig,
+            cuptiSassMetricsEnable,
+            cuptiSassMetricsDisable,
+            cuptiSassMetricsGetDataProperties,
+            cuptiSassMetricsFlushData,
+            cuptiGetSassToSourceCorrelation,
+            cuptiGetCubinCrc,
         })
     }
     pub unsafe fn cuptiGetResultString(
@@ -2803,6 +3208,11 @@ impl Cupti {
             (self.cuptiSubscribe_v2.as_ref().expect("Expected function, got error."))(
                 subscriber, callback, userdata, pParams,
             )
+        }
+    }
+    pub unsafe fn cuptiUnsubscribe(&self, subscriber: CUpti_SubscriberHandle) -> CUptiResult {
+        unsafe {
+            (self.cuptiUnsubscribe.as_ref().expect("Expected function, got error."))(subscriber)
         }
     }
     pub unsafe fn cuptiEnableCallback(
@@ -3819,5 +4229,105 @@ impl Cupti {
         unsafe {
             (self.cuptiDeviceGetChipName.as_ref().expect("Expected function, got error."))(pParams)
         }
+    }
+    pub unsafe fn cuptiSassMetricsGetNumOfMetrics(
+        &self,
+        pParams: *mut CUpti_SassMetrics_GetNumOfMetrics_Params,
+    ) -> CUptiResult {
+        unsafe {
+            (self.cuptiSassMetricsGetNumOfMetrics.as_ref().expect("Expected function, got error."))(
+                pParams,
+            )
+        }
+    }
+    pub unsafe fn cuptiSassMetricsGetMetrics(
+        &self,
+        pParams: *mut CUpti_SassMetrics_GetMetrics_Params,
+    ) -> CUptiResult {
+        unsafe {
+            (self.cuptiSassMetricsGetMetrics.as_ref().expect("Expected function, got error."))(
+                pParams,
+            )
+        }
+    }
+    pub unsafe fn cuptiSassMetricsGetProperties(
+        &self,
+        pParams: *mut CUpti_SassMetrics_GetProperties_Params,
+    ) -> CUptiResult {
+        unsafe {
+            (self.cuptiSassMetricsGetProperties.as_ref().expect("Expected function, got error."))(
+                pParams,
+            )
+        }
+    }
+    pub unsafe fn cuptiSassMetricsSetConfig(
+        &self,
+        pParams: *mut CUpti_SassMetricsSetConfig_Params,
+    ) -> CUptiResult {
+        unsafe {
+            (self.cuptiSassMetricsSetConfig.as_ref().expect("Expected function, got error."))(
+                pParams,
+            )
+        }
+    }
+    pub unsafe fn cuptiSassMetricsUnsetConfig(
+        &self,
+        pParams: *mut CUpti_SassMetricsUnsetConfig_Params,
+    ) -> CUptiResult {
+        unsafe {
+            (self.cuptiSassMetricsUnsetConfig.as_ref().expect("Expected function, got error."))(
+                pParams,
+            )
+        }
+    }
+    pub unsafe fn cuptiSassMetricsEnable(
+        &self,
+        pParams: *mut CUpti_SassMetricsEnable_Params,
+    ) -> CUptiResult {
+        unsafe {
+            (self.cuptiSassMetricsEnable.as_ref().expect("Expected function, got error."))(pParams)
+        }
+    }
+    pub unsafe fn cuptiSassMetricsDisable(
+        &self,
+        pParams: *mut CUpti_SassMetricsDisable_Params,
+    ) -> CUptiResult {
+        unsafe {
+            (self.cuptiSassMetricsDisable.as_ref().expect("Expected function, got error."))(pParams)
+        }
+    }
+    pub unsafe fn cuptiSassMetricsGetDataProperties(
+        &self,
+        pParams: *mut CUpti_SassMetricsGetDataProperties_Params,
+    ) -> CUptiResult {
+        unsafe {
+            (self
+                .cuptiSassMetricsGetDataProperties
+                .as_ref()
+                .expect("Expected function, got error."))(pParams)
+        }
+    }
+    pub unsafe fn cuptiSassMetricsFlushData(
+        &self,
+        pParams: *mut CUpti_SassMetricsFlushData_Params,
+    ) -> CUptiResult {
+        unsafe {
+            (self.cuptiSassMetricsFlushData.as_ref().expect("Expected function, got error."))(
+                pParams,
+            )
+        }
+    }
+    pub unsafe fn cuptiGetSassToSourceCorrelation(
+        &self,
+        pParams: *mut CUpti_GetSassToSourceCorrelationParams,
+    ) -> CUptiResult {
+        unsafe {
+            (self.cuptiGetSassToSourceCorrelation.as_ref().expect("Expected function, got error."))(
+                pParams,
+            )
+        }
+    }
+    pub unsafe fn cuptiGetCubinCrc(&self, pParams: *mut CUpti_GetCubinCrcParams) -> CUptiResult {
+        unsafe { (self.cuptiGetCubinCrc.as_ref().expect("Expected function, got error."))(pParams) }
     }
 }

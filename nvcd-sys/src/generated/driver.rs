@@ -36,12 +36,6 @@ pub struct CUstream_st {
 pub type CUstream = *mut CUstream_st;
 #[repr(C)]
 #[derive(Debug)]
-pub struct CUgraph_st {
-    _unused: [u8; 0],
-}
-pub type CUgraph = *mut CUgraph_st;
-#[repr(C)]
-#[derive(Debug)]
 pub struct CUgraphExec_st {
     _unused: [u8; 0],
 }
@@ -58,6 +52,12 @@ pub struct CUuuid_st {
     pub bytes: [::std::os::raw::c_char; 16usize],
 }
 pub type CUuuid = CUuuid_st;
+pub const CU_EVENT_DEFAULT: CUevent_flags_enum = 0;
+pub const CU_EVENT_BLOCKING_SYNC: CUevent_flags_enum = 1;
+pub const CU_EVENT_DISABLE_TIMING: CUevent_flags_enum = 2;
+pub const CU_EVENT_INTERPROCESS: CUevent_flags_enum = 4;
+pub type CUevent_flags_enum = ::std::os::raw::c_uint;
+pub use self::CUevent_flags_enum as CUevent_flags;
 pub const CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: CUdevice_attribute_enum = 1;
 pub const CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X: CUdevice_attribute_enum = 2;
 pub const CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y: CUdevice_attribute_enum = 3;
@@ -526,49 +526,6 @@ pub type cudaError_enum = ::std::os::raw::c_uint;
 pub use self::cudaError_enum as CUresult;
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct CUDA_LAUNCH_PARAMS_st {
-    pub function: CUfunction,
-    pub gridDimX: ::std::os::raw::c_uint,
-    pub gridDimY: ::std::os::raw::c_uint,
-    pub gridDimZ: ::std::os::raw::c_uint,
-    pub blockDimX: ::std::os::raw::c_uint,
-    pub blockDimY: ::std::os::raw::c_uint,
-    pub blockDimZ: ::std::os::raw::c_uint,
-    pub sharedMemBytes: ::std::os::raw::c_uint,
-    pub hStream: CUstream,
-    pub kernelParams: *mut *mut ::std::os::raw::c_void,
-}
-impl Default for CUDA_LAUNCH_PARAMS_st {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
-pub type CUDA_LAUNCH_PARAMS_v1 = CUDA_LAUNCH_PARAMS_st;
-pub type CUDA_LAUNCH_PARAMS = CUDA_LAUNCH_PARAMS_v1;
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct cuLaunchCooperativeKernelMultiDevice_params_st {
-    pub launchParamsList: *mut CUDA_LAUNCH_PARAMS,
-    pub numDevices: ::std::os::raw::c_uint,
-    pub flags: ::std::os::raw::c_uint,
-}
-impl Default for cuLaunchCooperativeKernelMultiDevice_params_st {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
-pub type cuLaunchCooperativeKernelMultiDevice_params =
-    cuLaunchCooperativeKernelMultiDevice_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
 pub struct cuLaunchGrid_params_st {
     pub f: CUfunction,
     pub grid_width: ::std::os::raw::c_int,
@@ -647,11 +604,19 @@ impl Default for cuLaunchKernelEx_params_st {
 pub type cuLaunchKernelEx_params = cuLaunchKernelEx_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct cuStreamEndCapture_params_st {
+pub struct cuLaunchCooperativeKernel_params_st {
+    pub f: CUfunction,
+    pub gridDimX: ::std::os::raw::c_uint,
+    pub gridDimY: ::std::os::raw::c_uint,
+    pub gridDimZ: ::std::os::raw::c_uint,
+    pub blockDimX: ::std::os::raw::c_uint,
+    pub blockDimY: ::std::os::raw::c_uint,
+    pub blockDimZ: ::std::os::raw::c_uint,
+    pub sharedMemBytes: ::std::os::raw::c_uint,
     pub hStream: CUstream,
-    pub phGraph: *mut CUgraph,
+    pub kernelParams: *mut *mut ::std::os::raw::c_void,
 }
-impl Default for cuStreamEndCapture_params_st {
+impl Default for cuLaunchCooperativeKernel_params_st {
     fn default() -> Self {
         let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
         unsafe {
@@ -660,7 +625,7 @@ impl Default for cuStreamEndCapture_params_st {
         }
     }
 }
-pub type cuStreamEndCapture_params = cuStreamEndCapture_params_st;
+pub type cuLaunchCooperativeKernel_params = cuLaunchCooperativeKernel_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuGraphLaunch_params_st {
@@ -786,6 +751,10 @@ pub struct Driver {
         unsafe extern "C" fn(phEvent: *mut CUevent, Flags: ::std::os::raw::c_uint) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuEventRecord: Result<
+        unsafe extern "C" fn(hEvent: CUevent, hStream: CUstream) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuEventQuery:
         Result<unsafe extern "C" fn(hEvent: CUevent) -> CUresult, ::libloading::Error>,
     pub cuEventDestroy_v2:
@@ -851,6 +820,7 @@ impl Driver {
         let cuStreamIsCapturing =
             unsafe { __library.get(b"cuStreamIsCapturing\0") }.map(|sym| *sym);
         let cuEventCreate = unsafe { __library.get(b"cuEventCreate\0") }.map(|sym| *sym);
+        let cuEventRecord = unsafe { __library.get(b"cuEventRecord\0") }.map(|sym| *sym);
         let cuEventQuery = unsafe { __library.get(b"cuEventQuery\0") }.map(|sym| *sym);
         let cuEventDestroy_v2 = unsafe { __library.get(b"cuEventDestroy_v2\0") }.map(|sym| *sym);
         let cuLaunchKernel = unsafe { __library.get(b"cuLaunchKernel\0") }.map(|sym| *sym);
@@ -880,6 +850,7 @@ impl Driver {
             cuMemsetD32_v2,
             cuStreamIsCapturing,
             cuEventCreate,
+            cuEventRecord,
             cuEventQuery,
             cuEventDestroy_v2,
             cuLaunchKernel,
@@ -1047,6 +1018,11 @@ impl Driver {
     ) -> CUresult {
         unsafe {
             (self.cuEventCreate.as_ref().expect("Expected function, got error."))(phEvent, Flags)
+        }
+    }
+    pub unsafe fn cuEventRecord(&self, hEvent: CUevent, hStream: CUstream) -> CUresult {
+        unsafe {
+            (self.cuEventRecord.as_ref().expect("Expected function, got error."))(hEvent, hStream)
         }
     }
     pub unsafe fn cuEventQuery(&self, hEvent: CUevent) -> CUresult {

@@ -1,0 +1,301 @@
+//! Turns what the user wrote into formulas over the chip's own metrics.
+
+use super::sets::{Member, Set};
+use super::{Catalog, ROLLUPS, old_names};
+use crate::cupti::host::{Kind, Profiler};
+use crate::error::{Error, Result};
+use crate::request::Request;
+use crate::request::list::Entry;
+use nvcd_records::{Doubt, Formula, Quality, names};
+use regex_lite::RegexBuilder;
+use rustc_hash::FxHashMap;
+
+const SUGGESTIONS: usize = 3;
+const FAULTS_SHOWN: usize = 5;
+/// Formulas may build on each other, so their size is limited again once they are written out.
+const MAX_TERMS: usize = 200;
+
+/// Which list a name came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Event,
+    Metric,
+}
+
+#[derive(Clone, Debug)]
+pub struct Resolved {
+    /// As the user wrote it.
+    pub name: String,
+    pub unit: String,
+    pub formula: Formula,
+    pub doubt: Option<Doubt>,
+    pub origin: Origin,
+    pub optional: bool,
+    /// It came from `ALL` or a pattern, so it may read `missing` where a name would be refused.
+    pub swept_in: bool,
+}
+
+impl Resolved {
+    fn new(name: &str, unit: String, formula: Formula) -> Self {
+        let origin = Origin::Metric;
+        Self {
+            name: name.into(),
+            unit,
+            formula,
+            doubt: None,
+            origin,
+            optional: false,
+            swept_in: false,
+        }
+    }
+}
+
+/// The metrics so far by their names in lower case, for later formulas to use.
+type Defined = FxHashMap<String, Resolved>;
+
+impl Catalog {
+    /// Every metric of the request, once. The error names each of the first few faults.
+    pub fn resolve(&self, request: &Request) -> Result<Vec<Resolved>> {
+        let members = request.sets.iter().flat_map(|set| &set.members).map(Wish::Member);
+        let events = request.events.iter().map(|entry| Wish::Entry(entry, Origin::Event));
+        let metrics = request.metrics.iter().map(|entry| Wish::Entry(entry, Origin::Metric));
+
+        let (mut all, mut defined, mut faults) = (Vec::new(), Defined::default(), Vec::new());
+        for wish in members.chain(events).chain(metrics) {
+            match self.grant(wish, &defined).and_then(|found| without_repeats(found, &mut defined))
+            {
+                Ok(found) => all.extend(found),
+                Err(_) if faults.len() == FAULTS_SHOWN => {
+                    faults.push("and there are more".into());
+                    break;
+                }
+                Err(fault) => faults.push(fault.to_string()),
+            }
+        }
+        if all.is_empty() && faults.is_empty() {
+            faults.push(format!("{} has none of the metrics that were asked for", self.chip.name));
+        }
+        if faults.is_empty() { Ok(all) } else { Err(Error::Request(faults.join("; "))) }
+    }
+
+    /// One name of any kind.
+    pub fn resolve_name(&self, name: &str, origin: Origin) -> Result<Resolved> {
+        if let Some(native) = self.native(name)? {
+            return Ok(Resolved {
+                origin,
+                ..Resolved::new(name, self.properties(&native)?.unit, Formula::Name(native))
+            });
+        }
+        if let Some(old) = old_names::find(name, origin) {
+            return Ok(Resolved { name: name.into(), origin, ..self.old(old)? });
+        }
+        let mut members = Set::built_in().flat_map(|set| set.members);
+        match members
+            .find(|member| member.is_definition() && member.name.eq_ignore_ascii_case(name))
+        {
+            Some(member) => Ok(Resolved {
+                name: name.into(),
+                optional: false,
+                ..self.member(&member, &Defined::default())?
+            }),
+            None => Err(self.unknown(name)),
+        }
+    }
+
+    fn grant(&self, wish: Wish, defined: &Defined) -> Result<Vec<Resolved>> {
+        let (entry, origin) = match wish {
+            Wish::Member(member) if member.optional => {
+                return Ok(Vec::from_iter(self.member(member, defined).ok()));
+            }
+            Wish::Member(member) => return Ok(vec![self.member(member, defined)?]),
+            Wish::Entry(entry, origin) => (entry, origin),
+        };
+        let swept: Vec<String> = match (entry, origin) {
+            (Entry::Name(name), _) => return Ok(vec![self.resolve_name(name, origin)?]),
+            (Entry::Formula { name, text }, _) => {
+                return Ok(vec![self.define(name, text, None, defined)?]);
+            }
+            (Entry::Pattern(pattern), _) => self.matching(pattern)?,
+            (Entry::All, Origin::Event) => self.counters().map(|base| base.name.clone()).collect(),
+            (Entry::All, Origin::Metric) => old_names::ALL
+                .iter()
+                .filter(|old| old.kind == origin)
+                .map(|old| old.name.clone())
+                .collect(),
+        };
+        let found = swept.iter().filter_map(|name| self.resolve_name(name, origin).ok());
+        Ok(found.map(|metric| Resolved { swept_in: true, ..metric }).collect())
+    }
+
+    /// The full name as CUPTI spells it, if `name` begins with one of the chip's metrics.
+    fn native(&self, name: &str) -> Result<Option<String>> {
+        let Some((base, suffix)) = self.split(name) else { return Ok(None) };
+        if suffix.is_empty() {
+            return Ok(Some(base.with_default_suffix()));
+        }
+        let full = |suffix: &str| format!("{}{suffix}", base.name);
+        if base.kind == Kind::Counter && ROLLUPS.contains(&&*suffix) {
+            return Ok(Some(full(&suffix)));
+        }
+        let suffixes = self.suffixes(base)?;
+        if let Some(known) =
+            [suffix.clone(), format!(".sum{suffix}")].into_iter().find(|it| suffixes.contains(it))
+        {
+            return Ok(Some(full(&known)));
+        }
+        let nearest = nearest(&suffix, suffixes.iter().map(String::as_str)).join(", ");
+        Err(Error::Request(format!("{} has no `{suffix}`. The nearest are {nearest}", base.name)))
+    }
+
+    fn matching(&self, pattern: &str) -> Result<Vec<String>> {
+        let regex = RegexBuilder::new(pattern).case_insensitive(true).build();
+        let regex = regex
+            .map_err(|cause| Error::Request(format!("`regex:{pattern}` is not valid: {cause}")))?;
+        let mut found: Vec<String> =
+            self.listed().map(|base| base.name.clone()).filter(|it| regex.is_match(it)).collect();
+        if found.is_empty() {
+            // It may name a suffix too, as ncu's users write them.
+            for base in self.listed() {
+                let full =
+                    self.suffixes(base)?.into_iter().map(|suffix| format!("{}{suffix}", base.name));
+                found.extend(full.filter(|name| regex.is_match(name)).min_by_key(String::len));
+            }
+        }
+        if found.is_empty() {
+            let chip = &self.chip.name;
+            return Err(Error::Request(format!(
+                "`regex:{pattern}` matches nothing on {chip}. See `nvcd-info --list`"
+            )));
+        }
+        Ok(found)
+    }
+
+    fn old(&self, old: &old_names::OldName) -> Result<Resolved> {
+        let no_counterpart = |place: &str| {
+            let kind = if old.kind == Origin::Event { "event" } else { "metric" };
+            let cure = "`nvcd-info --list PATTERN` shows what there is";
+            Error::Request(format!(
+                "the old {kind} `{}` has no counterpart on {place}. {cure}",
+                old.name
+            ))
+        };
+        let text = old.formula.as_ref().ok_or_else(|| no_counterpart("today's GPUs"))?;
+        let text = old.parts.map_or(text.clone(), |parts| format!("({text}) / {parts}"));
+        let found = self.define(&old.name, &text, old.unit.as_deref(), &Defined::default());
+        let share = |parts| {
+            Doubt::new(
+                Quality::Estimated,
+                format!("an equal share of what {parts} parts of a unit count"),
+            )
+        };
+        Ok(Resolved {
+            doubt: old.parts.map(share),
+            ..found.map_err(|_| no_counterpart(&self.chip.name))?
+        })
+    }
+
+    fn member(&self, member: &Member, defined: &Defined) -> Result<Resolved> {
+        let engine = if self.chip.profiler == Profiler::Sampler { "sampler" } else { "range" };
+        let found = self.define(
+            &member.name,
+            member.formula(&self.chip.name, engine),
+            member.unit.as_deref(),
+            defined,
+        )?;
+        Ok(Resolved { optional: member.optional, ..found })
+    }
+
+    fn define(
+        &self,
+        name: &str,
+        text: &str,
+        unit: Option<&str>,
+        defined: &Defined,
+    ) -> Result<Resolved> {
+        let fault = |what: String| Error::Request(format!("the formula of `{name}` {what}"));
+        if name.is_empty() {
+            return Err(Error::Request(format!("`={text}` needs a name before the =")));
+        }
+        let written =
+            Formula::parse(text).map_err(|cause| fault(format!("cannot be read: {cause}")))?;
+        let mut inputs = Vec::new();
+        let formula = written.substitute(&mut |input| {
+            let known = defined.get(&input.to_lowercase()).cloned();
+            inputs.push(known.map_or_else(|| self.resolve_name(input, Origin::Metric), Ok)?);
+            Ok::<_, Error>(inputs[inputs.len() - 1].formula.clone())
+        })?;
+        if inputs.is_empty() {
+            return Err(fault("uses no counter".into()));
+        }
+        if formula.names().len() > MAX_TERMS || Formula::parse(&formula.to_string()).is_err() {
+            return Err(fault(format!("has over {MAX_TERMS} terms once it is written out")));
+        }
+        // A factor other than a share may change the unit, and a wrong unit is worse than none.
+        let keeps_unit = written.is_linear()
+            && (old_names::find(name, Origin::Event).is_some() || !text.contains(['*', '/']));
+        let inherited = Some(&*inputs[0].unit).filter(|_| keeps_unit);
+        let doubt = inputs.iter().find_map(|input| input.doubt.clone());
+        Ok(Resolved {
+            doubt,
+            ..Resolved::new(name, unit.or(inherited).unwrap_or_default().into(), formula)
+        })
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        let members: Vec<Member> = Set::built_in().flat_map(|set| set.members).collect();
+        let candidates = (self.listed().map(|base| &*base.name))
+            .chain(old_names::ALL.iter().filter(|old| old.formula.is_some()).map(|old| &*old.name))
+            .chain(members.iter().map(|member| &*member.name));
+        let base = name.split('.').next().unwrap_or(name).to_lowercase();
+        let what =
+            if self.chip.profiler == Profiler::Sampler { "that can be sampled on" } else { "of" };
+        Error::Request(format!(
+            "`{}` is not a counter or metric {what} {}. The nearest are {}",
+            names::shorten(name, 120),
+            self.chip.name,
+            nearest(&base, candidates).join(", ")
+        ))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Wish<'a> {
+    Member(&'a Member),
+    Entry(&'a Entry, Origin),
+}
+
+fn without_repeats(found: Vec<Resolved>, defined: &mut Defined) -> Result<Vec<Resolved>> {
+    let mut new = Vec::new();
+    for metric in found {
+        match defined.get(&metric.name.to_lowercase()) {
+            None => {
+                defined.insert(metric.name.to_lowercase(), metric.clone());
+                new.push(metric);
+            }
+            Some(known) if known.formula == metric.formula || known.origin != metric.origin => {}
+            Some(_) => {
+                return Err(Error::Request(format!(
+                    "`{}` is defined twice. Rename one",
+                    metric.name
+                )));
+            }
+        }
+    }
+    Ok(new)
+}
+
+fn nearest<'a>(wanted: &str, candidates: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let distance = |candidate: &str| {
+        // People leave the unit off.
+        let without_unit = candidate
+            .split_once("__")
+            .map_or(usize::MAX, |(_, rest)| strsim::levenshtein(wanted, rest) + 1);
+        strsim::osa_distance(wanted, candidate).min(without_unit)
+    };
+    let mut ranked: Vec<(usize, &str)> =
+        candidates.map(|candidate| (distance(candidate), candidate)).collect();
+    ranked.sort_unstable();
+    ranked.dedup();
+    ranked.into_iter().take(SUGGESTIONS).map(|(_, candidate)| candidate).collect()
+}

@@ -1,0 +1,101 @@
+//! The process's one CUPTI.
+
+use super::{Driver, locate, text};
+use crate::error::{Error, INSTALL_CUPTI, Result};
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+pub struct Cupti {
+    pub(super) raw: nvcd_sys::Cupti,
+    pub path: PathBuf,
+    profiler: OnceLock<Result<()>>,
+}
+
+impl Cupti {
+    /// Finds and loads a copy that suits `driver`, once.
+    pub fn get(driver: Option<&Driver>) -> Result<&'static Self> {
+        static CUPTI: OnceLock<Result<&'static Cupti>> = OnceLock::new();
+        let first_usable = || {
+            let mut faults = String::new();
+            for candidate in locate::candidates(driver.map(|driver| driver.version / 1000)) {
+                match candidate.and_then(|path| Self::open(&path)) {
+                    Ok(cupti) => return Ok(cupti),
+                    Err(fault) if fault.is_empty() => {}
+                    Err(fault) => {
+                        faults += &format!("{} {fault}", if faults.is_empty() { ":" } else { ";" })
+                    }
+                }
+            }
+            Err(Error::NoCupti(faults))
+        };
+        CUPTI.get_or_init(first_usable).clone()
+    }
+
+    /// The fault is empty for a bare name that the loader does not know.
+    fn open(path: &Path) -> std::result::Result<&'static Self, String> {
+        // SAFETY: this runs the initialisers of a library that the user or the system installed as CUPTI.
+        let raw =
+            unsafe { nvcd_sys::Cupti::new(path) }.map_err(|fault| match path.is_absolute() {
+                true => loader_message(&fault),
+                false => String::new(),
+            })?;
+        let address = raw.cuptiGetVersion.as_ref().map(|function| *function as usize);
+        let path = address.ok().and_then(crate::os::file_holding).unwrap_or_else(|| path.into());
+        // Leaked even if it is of no use: CUPTI must never be unloaded.
+        let cupti: &Self = Box::leak(Box::new(Self { raw, path, profiler: OnceLock::new() }));
+        if cupti.raw.cuptiRangeProfilerEnable.is_err() {
+            return Err(format!("{} has no Range Profiler", cupti.path.display()));
+        }
+        // CUPTI opens these by bare name, and would find none or another version's.
+        let real_path = cupti.path.canonicalize().unwrap_or_else(|_| cupti.path.clone());
+        for helper in ["libnvperf_host.so", "libnvperf_target.so"] {
+            let mut beside =
+                [&real_path, &cupti.path].into_iter().map(|path| path.with_file_name(helper));
+            if let Some(file) = beside.find(|file| file.exists()) {
+                // SAFETY: as for CUPTI, of which this is a part.
+                std::mem::forget(unsafe { Library::open(Some(&file), RTLD_LAZY | RTLD_GLOBAL) });
+            }
+        }
+        Ok(cupti)
+    }
+
+    pub fn version(&self) -> u32 {
+        let mut version = 0;
+        // SAFETY: it writes one u32.
+        let _ = unsafe { call!(self, cuptiGetVersion(&mut version)) };
+        version
+    }
+
+    /// Needed before anything that touches a device. The driver must have started.
+    pub(super) fn start_profiler(&self) -> Result<()> {
+        // SAFETY: the struct holds no pointers.
+        let start = || unsafe {
+            call_with!(self, cuptiProfilerInitialize, CUpti_Profiler_Initialize_Params {})
+        };
+        self.profiler.get_or_init(|| start().map(drop)).clone()
+    }
+
+    pub(super) fn check(&self, call: &'static str, code: u32) -> Result<()> {
+        if code == nvcd_sys::CUPTI_SUCCESS {
+            return Ok(());
+        }
+        let mut name = std::ptr::null();
+        // SAFETY: it leaves `name` null or points it at a static string.
+        let name = unsafe {
+            let _ =
+                self.raw.cuptiGetResultString.as_ref().map(|describe| describe(code, &mut name));
+            text(name)
+        };
+        Err(Error::Cupti { call, code, name: format!("{name} {code}").trim().into() })
+    }
+
+    pub(super) fn lacks(&self, symbol: &'static str) -> Error {
+        Error::TooOld { library: self.path.display().to_string(), symbol, cure: INSTALL_CUPTI }
+    }
+}
+
+/// What `dlerror` said, which libloading keeps as the source.
+pub(super) fn loader_message(fault: &libloading::Error) -> String {
+    std::error::Error::source(fault).map_or_else(|| fault.to_string(), ToString::to_string)
+}

@@ -1,0 +1,174 @@
+//! The range engine: any counter, for this context alone.
+//!
+//! Starting and stopping the profiler costs as much as twenty launches, so ranges are batched.
+//! Auto ranges time a kernel truly but take every launch and no graph. User ranges take only what
+//! they are pushed around, but inflate a short kernel's time. Changing over takes a new profiler,
+//! so the engine begins with auto ranges and changes at most once.
+
+use super::{Engine, Outcome, Setup, Work};
+use crate::catalog::depends_on_time;
+use crate::cupti::activity::{self, KernelTiming};
+use crate::cupti::range::{Mode, RangeProfiler};
+use crate::error::Result;
+use crate::request::Passes;
+use nvcd_records::{DURATION, Doubt, Quality, Reading};
+use std::collections::VecDeque;
+
+const BATCH: usize = 256;
+/// By this many stops for unmeasured launches, a new profiler would have been cheaper.
+const MAX_GAPS: usize = 16;
+
+pub struct RangeEngine {
+    setup: Setup,
+    group: usize,
+    length: usize,
+    mode: Mode,
+    profiler: Option<RangeProfiler>,
+    /// The work of each range in the running batch. A rejected launch leaves a user range empty.
+    batch: Vec<Option<Work>>,
+    timing: Option<KernelTiming>,
+    /// Some pairs of CUPTI and program give no auto ranges and no error, so the first batch is short.
+    is_proven: bool,
+    gaps: usize,
+    outcomes: VecDeque<Outcome>,
+}
+
+impl RangeEngine {
+    pub fn new(setup: Setup, group: usize, length: usize) -> Self {
+        let mode =
+            if setup.schedule.way == Some(Passes::Replay) { Mode::Replay } else { Mode::Auto };
+        let (batch, outcomes) = Default::default();
+        Self {
+            setup,
+            group,
+            length,
+            mode,
+            profiler: None,
+            batch,
+            timing: None,
+            is_proven: false,
+            gaps: 0,
+            outcomes,
+        }
+    }
+
+    fn change_to_user_ranges(&mut self) -> Result<()> {
+        if self.mode == Mode::Auto {
+            self.drain()?;
+            (self.profiler, self.mode) = (None, Mode::User);
+        }
+        Ok(())
+    }
+
+    fn running(&mut self) -> Result<&mut RangeProfiler> {
+        let profiler = match self.profiler.take() {
+            Some(profiler) => profiler,
+            None => {
+                let Setup { cupti, context, schedule, .. } = &self.setup;
+                let config = schedule.chip.configure(schedule.group(self.group))?;
+                RangeProfiler::new(cupti, *context, config, self.mode, self.length.min(BATCH))?
+            }
+        };
+        let profiler = self.profiler.insert(profiler);
+        if !profiler.is_running() {
+            profiler.start()?;
+        }
+        Ok(profiler)
+    }
+
+    fn reading(&self, names: &[&str], work: Work, values: Vec<Option<f64>>) -> Reading {
+        let mut reading = Reading { group: self.group, values, doubts: Vec::new() };
+        if self.mode != Mode::User || work == Work::Span {
+            return reading;
+        }
+        let mut inflated: Vec<usize> =
+            (0..names.len()).filter(|&at| depends_on_time(names[at])).collect();
+        if let Work::Kernel { correlation } = work
+            && let Some(ran) = activity::claim(correlation)
+            && let Some(at) = names.iter().position(|&name| name == DURATION)
+        {
+            reading.values[at] = Some((ran.end - ran.start) as f64);
+            inflated.retain(|&other| other != at);
+        }
+        if !inflated.is_empty() {
+            let reason = "its range also holds the idle time around the launch";
+            reading.doubts.push(Doubt { only: inflated, ..Doubt::new(Quality::Estimated, reason) });
+        }
+        reading
+    }
+}
+
+impl Engine for RangeEngine {
+    fn open(&mut self, work: Work) -> Result<()> {
+        let is_kernel = matches!(work, Work::Kernel { .. });
+        if !is_kernel || self.gaps >= MAX_GAPS {
+            self.change_to_user_ranges()?;
+        }
+        self.running()?;
+        if self.mode == Mode::User {
+            // Without it the duration is only marked as estimated.
+            self.timing = is_kernel.then(|| KernelTiming::start(self.setup.cupti).ok()).flatten();
+            self.running()?.push()?;
+        }
+        self.batch.push(Some(work));
+        Ok(())
+    }
+
+    fn close(&mut self, ran: bool) -> Result<()> {
+        if self.mode == Mode::User {
+            self.running()?.pop()?;
+            self.timing = None;
+        }
+        if !ran {
+            self.batch.pop();
+            self.batch.extend((self.mode == Mode::User).then_some(None));
+        }
+        let is_trial = self.mode == Mode::Auto && !self.is_proven && ran;
+        if is_trial || self.batch.len() >= self.running()?.capacity { self.drain() } else { Ok(()) }
+    }
+
+    fn is_watching(&self) -> bool {
+        self.mode != Mode::User && self.profiler.as_ref().is_some_and(RangeProfiler::is_running)
+    }
+
+    fn pass_by(&mut self) -> Result<()> {
+        self.gaps += 1;
+        self.drain()
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        let Some(profiler) = self.profiler.as_mut().filter(|it| it.is_running()) else {
+            return Ok(());
+        };
+        let ranges = profiler.stop()?;
+        let batch = std::mem::take(&mut self.batch);
+        if self.mode == Mode::User
+            && batch.iter().any(|work| matches!(work, Some(Work::Kernel { .. })))
+        {
+            let _ = activity::flush(self.setup.cupti);
+        }
+        let reason = match ranges {
+            Some(ranges) if ranges.len() == batch.len() => {
+                self.is_proven = true;
+                let names = self.setup.schedule.group(self.group);
+                let read = |(work, values): (&Option<Work>, _)| {
+                    Some(Ok(self.reading(&names, (*work)?, values)))
+                };
+                let outcomes: Vec<Outcome> = batch.iter().zip(ranges).filter_map(read).collect();
+                self.outcomes.extend(outcomes);
+                return Ok(());
+            }
+            Some(_) => {
+                self.gaps = MAX_GAPS;
+                "CUPTI's ranges did not match the launches; it may be older than the program's CUDA"
+            }
+            None => "CUPTI dropped ranges",
+        };
+        self.outcomes.extend(batch.iter().flatten().map(|_| Err(reason.into())));
+        Ok(())
+    }
+
+    fn take(&mut self) -> Option<Outcome> {
+        self.outcomes.pop_front()
+    }
+}

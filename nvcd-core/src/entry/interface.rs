@@ -1,0 +1,118 @@
+//! Regions and their values, as a table of C functions.
+//!
+//! A process has one CUPTI subscriber, and the hook and the linked library have separate statics.
+//! So the library calls through the hook's table if there is one. They may be of different
+//! releases: fields are only ever added, at the end.
+
+use super::{guarded, hook};
+use crate::os;
+use crate::tracker::{self, Arrival, Kind, Visit};
+use nvcd_records::Value;
+use std::cell::RefCell;
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::sync::{Arc, OnceLock};
+
+/// As an id to end: this thread's innermost region.
+pub const INNERMOST: u64 = u64::MAX;
+
+#[repr(C)]
+pub struct Interface {
+    pub size: usize,
+    /// Takes a name and its length, and gives an id.
+    pub begin: unsafe extern "C" fn(*const u8, usize) -> u64,
+    pub end: extern "C" fn(u64),
+    /// Of the region that this thread ended last. They last until its next end.
+    pub values: extern "C" fn(&mut *const RawValue) -> usize,
+    pub flush: extern "C" fn(),
+}
+
+/// `nvcd_value` in nvcd.h.
+#[repr(C)]
+pub struct RawValue {
+    pub metric: *const c_char,
+    pub value: f64,
+    pub unit: *const c_char,
+    pub quality: c_int,
+    pub reason: *const c_char,
+}
+
+pub static OF_THE_HOOK: Interface =
+    Interface { size: size_of::<Interface>(), begin, end, values, flush };
+static OF_THE_LIBRARY: Interface = Interface { begin: start_and_begin, ..OF_THE_HOOK };
+
+/// For the linked library: the hook's table if the hook is or will be loaded, and otherwise its own.
+pub fn of_this_process() -> &'static Interface {
+    static CHOSEN: OnceLock<&Interface> = OnceLock::new();
+    CHOSEN.get_or_init(|| {
+        let name = c"nvcd_hook_interface";
+        let injected = || os::find_symbol(Some(&hook::named_for_injection()?), name);
+        type Getter = extern "C" fn() -> &'static Interface;
+        // SAFETY: that is the type which the hook gives this symbol.
+        let call = |found: std::ptr::NonNull<c_void>| unsafe { std::mem::transmute::<*mut c_void, Getter>(found.as_ptr()) }();
+        os::find_symbol(None, name).or_else(injected).map_or(&OF_THE_LIBRARY, call)
+    })
+}
+
+#[derive(Default)]
+struct Finished {
+    visit: Option<Arc<Visit>>,
+    values: Vec<RawValue>,
+    /// What `values` points into.
+    texts: Vec<CString>,
+}
+
+thread_local! {
+    static FINISHED: RefCell<Finished> = RefCell::default();
+}
+
+unsafe extern "C" fn start_and_begin(name: *const u8, length: usize) -> u64 {
+    guarded(|| tracker::start(Arrival::AtFirstRegion));
+    // SAFETY: the caller's promise.
+    unsafe { begin(name, length) }
+}
+
+unsafe extern "C" fn begin(name: *const u8, length: usize) -> u64 {
+    // SAFETY: the caller passes a slice.
+    let name = unsafe { std::slice::from_raw_parts(name, length) };
+    guarded(|| tracker::begin(Kind::Api, name)).unwrap_or(0)
+}
+
+extern "C" fn end(id: u64) {
+    let visit =
+        guarded(|| tracker::end(Kind::Api, Some(id).filter(|&id| id != INNERMOST))).flatten();
+    let _ =
+        FINISHED.try_with(|finished| finished.replace(Finished { visit, ..Finished::default() }));
+}
+
+extern "C" fn values(first: &mut *const RawValue) -> usize {
+    let read = |finished: &RefCell<Finished>| {
+        let finished = &mut *finished.borrow_mut();
+        if let Some(visit) = finished.visit.take() {
+            finished.values = tracker::values(&visit)
+                .iter()
+                .map(|value| as_raw(value, &mut finished.texts))
+                .collect();
+        }
+        *first = finished.values.as_ptr();
+        finished.values.len()
+    };
+    guarded(|| FINISHED.try_with(read).ok()).flatten().unwrap_or(0)
+}
+
+extern "C" fn flush() {
+    guarded(tracker::flush);
+}
+
+fn as_raw(value: &Value, texts: &mut Vec<CString>) -> RawValue {
+    let mut keep = |text: &str| {
+        texts.push(CString::new(text).unwrap_or_default());
+        texts[texts.len() - 1].as_ptr()
+    };
+    RawValue {
+        metric: keep(&value.metric),
+        value: value.value.unwrap_or(f64::NAN),
+        unit: keep(&value.unit),
+        quality: value.quality as c_int,
+        reason: keep(value.reason.as_deref().unwrap_or_default()),
+    }
+}

@@ -1,0 +1,12 @@
+//! The operating system, used as a guest in someone else's process has to use it.
+#![allow(unsafe_code)]
+
+mod gpu_lock;
+mod libraries;
+mod process;
+mod streams;
+
+pub use gpu_lock::lock_gpu;
+pub use libraries::{file_holding, find_symbol, loaded_libraries, own_file};
+pub use process::*;
+pub use streams::{append, note_closed_stderr, print, say, terminal_width, to_stderr};

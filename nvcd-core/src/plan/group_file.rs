@@ -1,0 +1,23 @@
+//! The group CSV format: no header, and a group of names on each line.
+
+use crate::error::{Error, Result};
+use std::path::{Path, PathBuf};
+
+pub fn write<S: AsRef<str>>(path: &Path, groups: &[Vec<S>]) -> Result<()> {
+    let line = |group: &Vec<S>| group.iter().map(S::as_ref).collect::<Vec<_>>().join(",") + "\n";
+    // Renamed into place, since the ranks of a job may all be writing and reading it.
+    let partial = path.with_extension(format!("{}-{}", crate::os::host_name(), std::process::id()));
+    let written = std::fs::write(&partial, groups.iter().map(line).collect::<String>());
+    written.and_then(|()| std::fs::rename(&partial, path)).map_err(Error::file("write", path))
+}
+
+/// Reads back what [`write`] wrote. Lists that people have edited go through `request::list`.
+pub fn read(path: &Path) -> Option<Vec<Vec<String>>> {
+    let text = std::fs::read_to_string(path).ok()?;
+    Some(text.lines().map(|line| line.split(',').map(String::from).collect()).collect())
+}
+
+/// Where nvcd-run leaves a chip's groups, so that no process has to pack them again.
+pub fn of_run(folder: &Path, chip: &str) -> PathBuf {
+    folder.join(format!("passes-{chip}.csv"))
+}

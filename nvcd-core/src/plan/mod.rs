@@ -1,0 +1,152 @@
+//! From a request to the groups that an engine measures.
+
+pub mod group_file;
+pub mod pack;
+mod passes;
+mod progress;
+
+pub use passes::Advice;
+pub use progress::Progress;
+
+use crate::catalog::{Catalog, Chip, Origin, ROLLUPS, Resolved, combine_of};
+use crate::error::Result;
+use crate::request::{EngineKind, Passes, Request};
+use nvcd_records::{Counter, Formula, Metric, Plan};
+use rustc_hash::FxHashMap;
+use std::convert::Infallible;
+
+/// How one chip is measured.
+#[derive(Clone)]
+pub struct Schedule {
+    pub chip: Chip,
+    pub engine: EngineKind,
+    /// With no id or device yet.
+    pub plan: Plan,
+    /// How the passes are got, if there is more than one.
+    pub way: Option<Passes>,
+    pub passes: usize,
+    /// What the user should know before the run.
+    pub advice: Vec<Advice>,
+    /// Which of the plan's metrics were asked for as events.
+    pub is_event: Vec<bool>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Options<'a> {
+    /// Measure each event's mean and extremes too, as libnvcd's lines show them.
+    pub rollups: bool,
+    /// Groups that an earlier call found for the same request and chip.
+    pub groups: Option<&'a [Vec<String>]>,
+    pub progress: Option<&'a Progress>,
+}
+
+impl Schedule {
+    pub fn new(chip: &Chip, request: &Request, options: Options) -> Result<Self> {
+        let catalog = Catalog::new(chip.clone())?;
+        let mut metrics = catalog.resolve(request)?;
+        drop_optional_to_fit(chip, &mut metrics);
+        let grouping = passes::group(chip, request, &mut metrics, options)?;
+        Ok(Self {
+            chip: chip.clone(),
+            engine: EngineKind::Range,
+            plan: as_plan(chip, EngineKind::Range, &metrics, &grouping.groups),
+            way: grouping.way,
+            passes: grouping.passes,
+            advice: grouping.advice,
+            is_event: metrics.iter().map(|metric| metric.origin == Origin::Event).collect(),
+        })
+    }
+
+    pub fn group(&self, index: usize) -> Vec<&str> {
+        self.plan.groups[index].iter().map(|&counter| &*self.plan.counters[counter].name).collect()
+    }
+
+    pub fn runs_per_launch(&self) -> usize {
+        if self.way == Some(Passes::Replay) { self.passes } else { 1 }
+    }
+
+    pub fn groups(&self) -> Vec<Vec<&str>> {
+        (0..self.plan.groups.len()).map(|index| self.group(index)).collect()
+    }
+}
+
+/// An event's formula over each of [`ROLLUPS`]. The extremes of a sum of counters are not known.
+pub fn over_rollups(formula: &Formula) -> [Option<Formula>; 4] {
+    let names = formula.names();
+    let stem =
+        |name: &str| ROLLUPS.iter().find_map(|rollup| name.strip_suffix(rollup)).map(String::from);
+    ROLLUPS.map(|rollup| {
+        let is_known = names.len() == 1 || matches!(rollup, ".sum" | ".avg");
+        if !is_known || !formula.is_linear() || names.iter().any(|name| stem(name).is_none()) {
+            return None;
+        }
+        let rolled = |name: &str| {
+            Ok::<_, Infallible>(Formula::Name(stem(name).unwrap_or_default() + rollup))
+        };
+        formula.substitute(&mut { rolled }).ok()
+    })
+}
+
+/// The chip's own metrics that these need, each once, in order.
+fn counters_of<'a>(metrics: impl IntoIterator<Item = &'a Resolved>, rollups: bool) -> Vec<String> {
+    let mut counters: Vec<String> = Vec::new();
+    for metric in metrics {
+        let mut formulas = vec![metric.formula.clone()];
+        if rollups && metric.origin == Origin::Event {
+            formulas.extend(over_rollups(&metric.formula).into_iter().flatten());
+        }
+        counters.extend(formulas.iter().flat_map(Formula::names).map(String::from));
+    }
+    let mut seen = rustc_hash::FxHashSet::default();
+    counters.retain(|name| seen.insert(name.clone()));
+    counters
+}
+
+/// Leaves out each optional metric that would spoil a single pass.
+fn drop_optional_to_fit(chip: &Chip, metrics: &mut Vec<Resolved>) {
+    let fits = |metrics: &[&Resolved]| {
+        metrics.is_empty() || chip.passes(counters_of(metrics.to_vec(), false)) == Some(1)
+    };
+    let (optional, mut kept): (Vec<&Resolved>, Vec<_>) =
+        metrics.iter().partition(|metric| metric.optional);
+    if optional.is_empty() || fits(&metrics.iter().collect::<Vec<_>>()) || !fits(&kept) {
+        return;
+    }
+    for metric in optional {
+        kept.push(metric);
+        if !fits(&kept) {
+            kept.pop();
+        }
+    }
+    let kept: Vec<String> = kept.iter().map(|metric| metric.name.clone()).collect();
+    if !kept.is_empty() {
+        metrics.retain(|metric| kept.contains(&metric.name));
+    }
+}
+
+fn as_plan(chip: &Chip, engine: EngineKind, metrics: &[Resolved], groups: &[Vec<String>]) -> Plan {
+    let mut counters = Vec::new();
+    let mut indexes = FxHashMap::default();
+    let mut index_of = |name: &String| {
+        *indexes.entry(name.clone()).or_insert_with(|| {
+            counters.push(Counter { name: name.clone(), combine: combine_of(name) });
+            counters.len() - 1
+        })
+    };
+    let groups = groups.iter().map(|group| group.iter().map(&mut index_of).collect()).collect();
+    let stored = |metric: &Resolved| Metric {
+        name: metric.name.clone(),
+        unit: metric.unit.clone(),
+        formula: metric.formula.to_string(),
+        doubt: metric.doubt.clone(),
+    };
+    let (chip, engine) = (chip.name.clone(), engine.name().into());
+    Plan {
+        chip,
+        engine,
+        counters,
+        groups,
+        metrics: metrics.iter().map(stored).collect(),
+        ..Plan::default()
+    }
+}

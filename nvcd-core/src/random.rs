@@ -1,0 +1,23 @@
+//! A seeded generator whose sequence never changes, so that committed groups can be made again.
+
+pub struct Random(u64);
+
+impl Random {
+    pub fn new(seed: u64) -> Self {
+        Self(seed)
+    }
+
+    /// `bound` must not be 0.
+    pub fn below(&mut self, bound: usize) -> usize {
+        // Knuth's linear congruence. Only its high bits are any good.
+        self.0 =
+            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (((self.0 >> 32) * bound as u64) >> 32) as usize
+    }
+
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, self.below(last + 1));
+        }
+    }
+}

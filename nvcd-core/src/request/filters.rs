@@ -1,0 +1,203 @@
+//! Which launches to measure, under ncu's names and NVBit's.
+
+use super::variables::{self, Variables, described};
+use crate::error::{Error, Result};
+use nvcd_records::{Device, Per, names};
+use regex_lite::Regex;
+use std::ops::{Range, RangeInclusive};
+
+#[derive(Clone, Debug)]
+pub struct Filters {
+    kernel_include: Option<Pattern>,
+    kernel_exclude: Option<Pattern>,
+    name_base: NameBase,
+    region_include: Vec<Pattern>,
+    region_exclude: Vec<Pattern>,
+    devices: Option<Vec<String>>,
+    ranks: Option<Vec<RangeInclusive<u32>>>,
+    /// Of the launches that pass the other filters, counted from 0.
+    pub window: Range<u64>,
+    pub kill: bool,
+    pub from_start: bool,
+    pub sample: u64,
+    pub first: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum NameBase {
+    Function,
+    Demangled,
+    Mangled,
+}
+
+/// A whole name, or after `regex:` any part of one.
+#[derive(Clone, Debug)]
+enum Pattern {
+    Exact(String),
+    Regex(Regex),
+}
+
+impl Pattern {
+    fn parse(variable: &str, text: &str) -> Result<Self> {
+        let Some(regex) = text.strip_prefix("regex:") else { return Ok(Self::Exact(text.into())) };
+        let fault = |cause| {
+            Error::Request(format!("{} has a bad regular expression: {cause}", described(variable)))
+        };
+        Regex::new(regex).map(Self::Regex).map_err(fault)
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        match self {
+            // ncu's users end a push/pop range's name with a slash.
+            Self::Exact(exact) => exact == name || exact.strip_suffix('/') == Some(name),
+            Self::Regex(regex) => regex.is_match(name),
+        }
+    }
+}
+
+impl Filters {
+    pub fn read(given: &Variables, per: Per) -> Result<Self> {
+        use variables::*;
+        let pattern = |name| given.text(name).map(|text| Pattern::parse(name, &text)).transpose();
+        let patterns = |name| -> Result<Vec<Pattern>> {
+            given
+                .text(name)
+                .unwrap_or_default()
+                .lines()
+                .map(|line| Pattern::parse(name, line))
+                .collect()
+        };
+        let bases = [
+            ("function", NameBase::Function),
+            ("demangled", NameBase::Demangled),
+            ("mangled", NameBase::Mangled),
+        ];
+        let filters = Self {
+            kernel_include: pattern(KERNEL_NAME)?,
+            kernel_exclude: pattern(KERNEL_EXCLUDE)?,
+            name_base: given.choice(KERNEL_NAME_BASE, &bases)?.unwrap_or(NameBase::Function),
+            region_include: patterns(REGION_INCLUDE)?,
+            region_exclude: patterns(REGION_EXCLUDE)?,
+            devices: given.parsed(
+                DEVICES,
+                "device numbers or UUIDs, separated by commas",
+                parse_devices,
+            )?,
+            ranks: given.parsed(RANKS, "numbers or spans, such as 0,4-7", parse_ranks)?,
+            window: read_window(given)?,
+            kill: given.switch(KILL)?.or(given.switch("TERMINATE_UPON_LIMIT")?).unwrap_or(false),
+            from_start: given
+                .switch(PROFILE_FROM_START)?
+                .or(given.switch("ACTIVE_FROM_START")?)
+                .unwrap_or(true),
+            sample: given.number(SAMPLE, 1)?.unwrap_or(1),
+            first: given.number(FIRST, 1)?,
+        };
+        if given.switch(KILL)? == Some(true) && filters.window.end == u64::MAX {
+            return Err(Error::Request(format!(
+                "{} needs {}",
+                described(KILL),
+                described(LAUNCH_COUNT)
+            )));
+        }
+        let picks_kernels = filters.kernel_include.is_some() || filters.kernel_exclude.is_some();
+        if per == Per::Region && (picks_kernels || filters.window != (0..u64::MAX)) {
+            return Err(Error::Request(
+                "a region is counted whole, so kernels cannot be picked by name or number with --per region. \
+                 Use --region-include, --region-exclude or --sample, or measure --per launch"
+                    .into(),
+            ));
+        }
+        Ok(filters)
+    }
+
+    pub fn names_kernels(&self) -> bool {
+        self.kernel_include.is_some()
+    }
+
+    pub fn takes_kernel(&self, mangled: &str) -> bool {
+        if self.kernel_include.is_none() && self.kernel_exclude.is_none() {
+            return true;
+        }
+        let demangled = names::demangle(mangled);
+        let name = match self.name_base {
+            NameBase::Function => names::function_name(&demangled),
+            NameBase::Demangled => &demangled,
+            NameBase::Mangled => mangled,
+        };
+        self.kernel_include.as_ref().is_none_or(|pattern| pattern.matches(name))
+            && !self.kernel_exclude.as_ref().is_some_and(|pattern| pattern.matches(name))
+    }
+
+    pub fn picks_regions(&self) -> bool {
+        !(self.region_include.is_empty() && self.region_exclude.is_empty())
+    }
+
+    /// `path` runs from the outermost region in. A pattern that matches a region, by its name or
+    /// by its path, covers all that is nested in it.
+    pub fn takes_region(&self, path: &[&str]) -> bool {
+        let covers = |pattern: &Pattern| {
+            (0..path.len())
+                .any(|at| pattern.matches(path[at]) || pattern.matches(&path[..=at].join("/")))
+        };
+        (self.region_include.is_empty() || self.region_include.iter().any(covers))
+            && !self.region_exclude.iter().any(covers)
+    }
+
+    pub fn takes_device(&self, device: &Device) -> bool {
+        self.devices.as_ref().is_none_or(|names| names.iter().any(|name| is_called(device, name)))
+    }
+
+    /// Fails if the list names a device that is not among `devices`.
+    pub fn check_devices(&self, devices: &[Device]) -> Result<()> {
+        let mut names = self.devices.iter().flatten();
+        match names.find(|name| !devices.iter().any(|device| is_called(device, name))) {
+            None => Ok(()),
+            Some(name) => Err(match name.parse() {
+                Ok(asked) => Error::NoSuchDevice { asked, visible: devices.len() as u32 },
+                Err(_) => Error::Request(format!(
+                    "no visible device has the UUID {name}. `nvidia-smi -L` lists them"
+                )),
+            }),
+        }
+    }
+
+    pub fn takes_rank(&self, rank: Option<u32>) -> bool {
+        self.ranks
+            .as_ref()
+            .is_none_or(|spans| spans.iter().any(|span| span.contains(&rank.unwrap_or(0))))
+    }
+}
+
+fn is_called(device: &Device, name: &str) -> bool {
+    name.parse() == Ok(device.ordinal)
+        || (name.starts_with("GPU-") && device.uuid.starts_with(name))
+}
+
+fn parse_devices(text: &str) -> Option<Vec<String>> {
+    let is_valid = |name: &str| name.parse::<u32>().is_ok() || name.starts_with("GPU-");
+    text.split(',').map(str::trim).map(|name| is_valid(name).then(|| name.into())).collect()
+}
+
+fn parse_ranks(text: &str) -> Option<Vec<RangeInclusive<u32>>> {
+    let span = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|span| !span.is_empty())
+    };
+    text.split(',').map(span).collect()
+}
+
+fn read_window(given: &Variables) -> Result<Range<u64>> {
+    let skip = given.number(variables::LAUNCH_SKIP, 0)?;
+    let count = given.number(variables::LAUNCH_COUNT, 1)?;
+    if skip.is_some() || count.is_some() {
+        let skip = skip.unwrap_or(0);
+        return Ok(skip..skip.saturating_add(count.unwrap_or(u64::MAX)));
+    }
+    // Accel-Sim counts from 1, includes its end, and takes 0 for no limit.
+    let sim_start =
+        given.number("DYNAMIC_KERNEL_LIMIT_START", 0)?.map(|start| start.saturating_sub(1));
+    let sim_end = given.number("DYNAMIC_KERNEL_LIMIT_END", 0)?.filter(|&end| end > 0);
+    let start = given.number("START_GRID_NUM", 0)?.or(sim_start).unwrap_or(0);
+    Ok(start..given.number("END_GRID_NUM", 0)?.or(sim_end).unwrap_or(u64::MAX))
+}

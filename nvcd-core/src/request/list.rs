@@ -1,0 +1,227 @@
+//! Name lists, as people type and save them.
+
+use crate::error::{Error, Result};
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+pub const MAX_LIST_BYTES: usize = 4 << 20;
+pub const MAX_ENTRIES: usize = 50_000;
+pub const MAX_NAME_BYTES: usize = 512;
+const MAX_FORMULA_BYTES: usize = 16 << 10;
+const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];
+const PATTERN_PREFIX: &str = "regex:";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Entry {
+    Name(String),
+    All,
+    Pattern(String),
+    Formula { name: String, text: String },
+}
+
+/// Lines of names, or of `@FILE`. Repeats are dropped, whatever their case.
+pub fn read(list: &[u8]) -> Result<Vec<Entry>> {
+    let text = decode(list)?;
+    let lines = text.lines().map(|line| file_named_by(line).map_or(Ok(line.into()), read_text));
+    parse(&lines.collect::<Result<Vec<String>>>()?.join("\n"))
+}
+
+pub fn file_named_by(list: &str) -> Option<&Path> {
+    Some(Path::new(bare(bare(list).strip_prefix('@')?)))
+}
+
+/// A small file of text in UTF-8 or UTF-16.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let limited = File::open(path).map(|file| file.take(MAX_LIST_BYTES as u64 + 1));
+    limited.and_then(|mut file| file.read_to_end(&mut bytes)).map_err(Error::file("read", path))?;
+    decode(&bytes)
+}
+
+fn decode(bytes: &[u8]) -> Result<String> {
+    if bytes.len() > MAX_LIST_BYTES {
+        return Err(Error::Request(format!(
+            "the list is over {} MB. Is it the right file?",
+            MAX_LIST_BYTES >> 20
+        )));
+    }
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(
+            &bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect::<Vec<_>>(),
+        )
+    };
+    let text = match bytes {
+        [0xFF, 0xFE, ..] | [1..=255, 0, ..] if bytes.contains(&0) || bytes.len() == 2 => {
+            utf16(u16::from_le_bytes)
+        }
+        [0xFE, 0xFF, ..] | [0, 1..=255, ..] if bytes.contains(&0) || bytes.len() == 2 => {
+            utf16(u16::from_be_bytes)
+        }
+        // A shell drops the NULs of a UTF-16 line on its way into a variable.
+        [0xFF, 0xFE, rest @ ..] | [0xFE, 0xFF, rest @ ..] | rest => {
+            String::from_utf8_lossy(rest).into()
+        }
+    };
+    Ok(text.replace(['\u{FEFF}', '\u{200B}'], ""))
+}
+
+fn parse(text: &str) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    let mut seen = rustc_hash::FxHashSet::default();
+    // Excel names its separator on a line of its own.
+    let lines = text.split(['\n', '\r']).filter(|line| !bare(line).starts_with("sep="));
+    for line in lines.filter_map(|line| line.split('#').next()) {
+        let mut rest = line;
+        while let Some((entry, after)) = next_entry(rest)? {
+            rest = after;
+            let key = match &entry {
+                Entry::Name(name) => Entry::Name(name.to_lowercase()),
+                other => other.clone(),
+            };
+            if seen.insert(key) {
+                entries.push(entry);
+            }
+            if entries.len() > MAX_ENTRIES {
+                return Err(Error::Request(format!(
+                    "the list has over {MAX_ENTRIES} names. Use ALL for every counter"
+                )));
+            }
+        }
+    }
+    Ok(entries)
+}
+
+fn is_separator(letter: char) -> bool {
+    matches!(letter, ',' | ':' | ';' | '\t')
+}
+
+fn is_padding(letter: char) -> bool {
+    letter.is_whitespace() || QUOTES.contains(&letter)
+}
+
+fn bare(text: &str) -> &str {
+    text.trim_matches(is_padding)
+}
+
+fn next_entry(line: &str) -> Result<Option<(Entry, &str)>> {
+    let line = line.trim_start_matches(|letter| is_separator(letter) || is_padding(letter));
+    if line.is_empty() {
+        return Ok(None);
+    }
+    if line
+        .get(..PATTERN_PREFIX.len())
+        .is_some_and(|start| start.eq_ignore_ascii_case(PATTERN_PREFIX))
+    {
+        let line = &line[PATTERN_PREFIX.len()..];
+        let (pattern, rest) = line.split_at(pattern_end(line));
+        return Ok(Some((Entry::Pattern(limited(bare(pattern), MAX_FORMULA_BYTES)?), rest)));
+    }
+    let name_end = line.find(|letter| is_separator(letter) || is_padding(letter) || letter == '=');
+    let (name, rest) = line.split_at(name_end.unwrap_or(line.len()));
+    let name = limited(name, MAX_NAME_BYTES)?;
+    Ok(Some(match rest.trim_start_matches(' ').strip_prefix('=') {
+        Some(rest) => {
+            let (text, rest) = rest.split_at(rest.find(is_separator).unwrap_or(rest.len()));
+            (Entry::Formula { name, text: limited(bare(text), MAX_FORMULA_BYTES)? }, rest)
+        }
+        None if name.eq_ignore_ascii_case("all") => (Entry::All, rest),
+        None => (Entry::Name(name), rest),
+    }))
+}
+
+/// The first separator that is outside brackets.
+fn pattern_end(text: &str) -> usize {
+    let mut depth = 0;
+    let mut is_escaped = false;
+    let is_end = |letter| {
+        match letter {
+            _ if std::mem::take(&mut is_escaped) => {}
+            '\\' => is_escaped = true,
+            '(' | '[' | '{' => depth += 1,
+            ')' | ']' | '}' => depth -= 1,
+            _ => return depth <= 0 && is_separator(letter),
+        }
+        false
+    };
+    text.find(is_end).unwrap_or(text.len())
+}
+
+fn limited(text: &str, limit: usize) -> Result<String> {
+    if text.len() > limit {
+        let start: String = text.chars().take(40).collect();
+        return Err(Error::Request(format!(
+            "`{start}…` is over {limit} bytes long. Separate names with commas"
+        )));
+    }
+    Ok(text.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    fn name(text: &str) -> Entry {
+        Entry::Name(text.into())
+    }
+
+    #[test]
+    fn reads_each_kind_of_entry() {
+        let entries =
+            read(b"a, ALL;regex:^(?:x|y){1,2}$,ipc = (a + b) / c :A,, 'd' e # f").unwrap();
+        let formula = Entry::Formula { name: "ipc".into(), text: "(a + b) / c".into() };
+        let pattern = Entry::Pattern("^(?:x|y){1,2}$".into());
+        assert_eq!(entries, [name("a"), Entry::All, pattern, formula, name("d"), name("e")]);
+    }
+
+    #[test]
+    fn reads_a_utf16_line_that_came_through_a_shell() {
+        assert_eq!(read(b"\xFF\xFEa,b\r").unwrap(), [name("a"), name("b")]);
+    }
+
+    #[test]
+    fn refuses_what_is_beyond_the_limits() {
+        let fault = |list: &[u8]| read(list).unwrap_err().to_string();
+        assert!(fault(&[b'a'; MAX_NAME_BYTES + 1]).contains("over 512 bytes"));
+        assert!(fault(b"@/dev/zero").contains("over 4 MB"));
+        let many: String = (0..=MAX_ENTRIES).map(|n| format!("n{n},")).collect();
+        assert!(fault(many.as_bytes()).contains("over 50000 names"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_saved_list_reads_back(
+            names in prop::collection::btree_set("[a-z]{1,8}__[a-z_.]{1,20}", 1..20),
+            separator in "( ?(,|:|;|\t|\n|\r\n) ?){1,3}",
+            quote in "(\"|'|)",
+            encoding in 0..4,
+        ) {
+            let once: Vec<String> = names.iter().map(|name| format!("{quote}{name}{quote}")).collect();
+            let text = format!("{0}{separator}{1}", once.join(&separator), once[0].to_uppercase());
+            let marked = format!("\u{FEFF}{text}");
+            let bytes: Vec<u8> = match encoding {
+                0 => text.into(),
+                1 => marked.into(),
+                2 => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+                _ => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            };
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, bytes).unwrap();
+            let entries = read(format!("@{}", file.path().display()).as_bytes()).unwrap();
+            prop_assert_eq!(entries, names.iter().map(|it| name(it)).collect::<Vec<_>>());
+        }
+
+        #[test]
+        fn any_text_gives_bare_names(text in "[a-c=,:;'\" \n(){}\\\\é#]{0,60}|\\PC{0,60}") {
+            for entry in parse(&text).unwrap() {
+                if let Entry::Name(name) = entry {
+                    prop_assert!(!name.is_empty() && !name.contains(|c| is_separator(c) || is_padding(c)));
+                }
+            }
+        }
+    }
+}

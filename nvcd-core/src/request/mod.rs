@@ -1,0 +1,125 @@
+//! What the user asked for, checked without a GPU.
+
+pub mod filters;
+pub mod job;
+pub mod list;
+pub mod variables;
+
+use crate::catalog::sets::Set;
+use crate::error::{Error, Result};
+use filters::Filters;
+use list::Entry;
+use nvcd_records::Per;
+use std::time::Duration;
+use variables::{Variables, described};
+
+pub const DEFAULT_SET: &str = "overview";
+const DEFAULT_WAIT: Duration = Duration::from_secs(5);
+
+/// Which counters, and how to get them.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub events: Vec<Entry>,
+    pub metrics: Vec<Entry>,
+    pub sets: Vec<Set>,
+    pub per: Per,
+    pub engine: Option<EngineKind>,
+    pub passes: Option<Passes>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EngineKind {
+    Range,
+}
+
+impl EngineKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Range => "range",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passes {
+    Replay,
+    Rotate,
+    Rerun,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub request: Request,
+    pub filters: Filters,
+    /// The one pass that this run of the program measures, from 1.
+    pub pass: Option<u32>,
+    pub strict_threads: bool,
+    /// How long to wait for the GPU before giving up on a measurement.
+    pub wait: Duration,
+}
+
+impl Settings {
+    pub fn read(given: &Variables) -> Result<Self> {
+        let request = Request::read(given)?;
+        let seconds = |text: &str| {
+            Duration::try_from_secs_f64(text.parse().ok().filter(|&it| it <= 1e6)?).ok()
+        };
+        let pass =
+            given.number(variables::PASS, 1)?.map(|pass| u32::try_from(pass).unwrap_or(u32::MAX));
+        if pass.is_some() && request.passes != Some(Passes::Rerun) {
+            return Err(Error::Request(format!(
+                "{} needs --passes rerun",
+                described(variables::PASS)
+            )));
+        }
+        Ok(Self {
+            filters: Filters::read(given, request.per)?,
+            request,
+            pass,
+            strict_threads: given.switch(variables::STRICT_THREADS)?.unwrap_or(false),
+            wait: given
+                .parsed(variables::WAIT, "a number of seconds", seconds)?
+                .unwrap_or(DEFAULT_WAIT),
+        })
+    }
+}
+
+impl Request {
+    pub fn read(given: &Variables) -> Result<Self> {
+        let events = read_list(given, variables::EVENTS)?;
+        let metrics = read_list(given, variables::METRICS)?;
+        let mut set_names = given.text(variables::SET).unwrap_or_default();
+        if events.is_empty() && metrics.is_empty() && set_names.trim_matches([',', ' ']).is_empty()
+        {
+            set_names = DEFAULT_SET.into();
+        }
+        let set_names = set_names.split(',').map(str::trim).filter(|name| !name.is_empty());
+        let sets = set_names.map(|name| Set::find(name, given)).collect::<Result<_>>()?;
+
+        let per = [("launch", Per::Launch), ("region", Per::Region)];
+        let engines = [("auto", None), ("range", Some(EngineKind::Range))];
+        let passes =
+            [("replay", Passes::Replay), ("rotate", Passes::Rotate), ("rerun", Passes::Rerun)];
+        Ok(Self {
+            events,
+            metrics,
+            sets,
+            per: given.choice(variables::PER, &per)?.unwrap_or_default(),
+            engine: given.choice(variables::ENGINE, &engines)?.flatten(),
+            passes: given.choice(variables::PASSES, &passes)?,
+        })
+    }
+}
+
+fn read_list(given: &Variables, name: &str) -> Result<Vec<Entry>> {
+    let Some(value) = given.raw(name) else { return Ok(Vec::new()) };
+    let entries = list::read(value.as_encoded_bytes())?;
+    if entries.is_empty() {
+        return Err(Error::Request(format!(
+            "{} is set but names nothing. If a script fills it from domain_a.csv, today's GPUs have no such \
+             file: use one that `nvcd-info -d 0 -n 5` writes, such as domain_sm.csv. Unset it for the default set",
+            described(name)
+        )));
+    }
+    Ok(entries)
+}

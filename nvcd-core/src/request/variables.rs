@@ -1,0 +1,135 @@
+//! The variables that steer nvcd, read from the environment or from `nvcd-run`'s flags.
+
+use crate::error::{Error, Result};
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+pub const EVENTS: &str = "BENCH_EVENTS";
+pub const METRICS: &str = "BENCH_METRICS";
+pub const SET: &str = "NVCD_SET";
+pub const SET_PATH: &str = "NVCD_SET_PATH";
+pub const CUPTI_PATH: &str = "NVCD_CUPTI_PATH";
+pub const PER: &str = "NVCD_PER";
+pub const ENGINE: &str = "NVCD_ENGINE";
+pub const PASSES: &str = "NVCD_PASSES";
+pub const PASS: &str = "NVCD_PASS";
+pub const SAMPLE: &str = "NVCD_SAMPLE";
+pub const FIRST: &str = "NVCD_FIRST";
+pub const OUTPUT: &str = "NVCD_OUTPUT";
+pub const KERNEL_NAME: &str = "NVCD_KERNEL_NAME";
+pub const KERNEL_EXCLUDE: &str = "NVCD_KERNEL_EXCLUDE";
+pub const KERNEL_NAME_BASE: &str = "NVCD_KERNEL_NAME_BASE";
+pub const LAUNCH_SKIP: &str = "NVCD_LAUNCH_SKIP";
+pub const LAUNCH_COUNT: &str = "NVCD_LAUNCH_COUNT";
+pub const KILL: &str = "NVCD_KILL";
+pub const PROFILE_FROM_START: &str = "NVCD_PROFILE_FROM_START";
+pub const REGION_INCLUDE: &str = "NVCD_REGION_INCLUDE";
+pub const REGION_EXCLUDE: &str = "NVCD_REGION_EXCLUDE";
+pub const DEVICES: &str = "NVCD_DEVICES";
+pub const RANKS: &str = "NVCD_RANKS";
+pub const STRICT_THREADS: &str = "NVCD_STRICT_THREADS";
+pub const WAIT: &str = "NVCD_WAIT";
+/// Set by nvcd-run: the folder in which it left the groups that it planned.
+pub const GROUPS: &str = "NVCD_GROUPS";
+pub const RUN_ID: &str = "NVCD_RUN_ID";
+
+#[derive(Clone, Debug, Default)]
+pub struct Variables(BTreeMap<String, OsString>);
+
+impl Variables {
+    pub fn from_environment() -> Self {
+        Self(
+            std::env::vars_os()
+                .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
+                .collect(),
+        )
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
+    /// Even if it is empty.
+    pub fn raw(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(name).map(OsString::as_os_str)
+    }
+
+    /// Trimmed. An empty one counts as unset.
+    pub fn text(&self, name: &str) -> Option<String> {
+        Some(self.raw(name)?.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    /// Those that are nvcd's own.
+    pub fn own(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        let is_own = |name: &str| name.starts_with("NVCD_") || name == EVENTS || name == METRICS;
+        self.0.iter().filter(move |(name, _)| is_own(name)).map(|(name, value)| (&**name, &**value))
+    }
+
+    /// New values for those that name a file by a relative path, to hold in any directory.
+    pub fn with_absolute_paths(&self) -> Vec<(&'static str, OsString)> {
+        let absolute = |path: &Path| std::path::absolute(path).ok().filter(|_| path.is_relative());
+        let list = |name| {
+            let line = |line: &str| {
+                let file = super::list::file_named_by(line).and_then(absolute);
+                file.map_or(line.into(), |file| format!("@{}", file.display()))
+            };
+            let text = self.text(name).filter(|text| text.contains('@'))?;
+            Some((name, text.lines().map(line).collect::<Vec<String>>().join("\n").into()))
+        };
+        let set = |name: &str| {
+            let file = absolute(Path::new(name)).filter(|_| crate::catalog::sets::is_path(name));
+            file.map_or(name.into(), |file| file.display().to_string())
+        };
+        let sets = self
+            .text(SET)
+            .map(|names| names.split(',').map(str::trim).map(set).collect::<Vec<_>>().join(","));
+        let cupti = self.raw(CUPTI_PATH).and_then(|path| absolute(Path::new(path)));
+        let others = [sets.map(|it| (SET, it.into())), cupti.map(|it| (CUPTI_PATH, it.into()))];
+        [EVENTS, METRICS].map(list).into_iter().chain(others).flatten().collect()
+    }
+
+    pub fn parsed<T>(
+        &self,
+        name: &str,
+        wanted: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some(text) = self.text(name) else { return Ok(None) };
+        parse(&text).map(Some).ok_or_else(|| {
+            let text = nvcd_records::names::shorten(&text, 80);
+            Error::Request(format!("{} is `{text}`, and must be {wanted}", described(name)))
+        })
+    }
+
+    pub fn number(&self, name: &str, least: u64) -> Result<Option<u64>> {
+        let wanted = format!("a whole number, {least} or more");
+        self.parsed(name, &wanted, |text| text.parse().ok().filter(|&number| number >= least))
+    }
+
+    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        let wanted =
+            format!("one of {}", choices.iter().map(|it| it.0).collect::<Vec<_>>().join(", "));
+        self.parsed(name, &wanted, |text| {
+            choices.iter().find(|it| it.0.eq_ignore_ascii_case(text)).map(|it| it.1)
+        })
+    }
+
+    pub fn switch(&self, name: &str) -> Result<Option<bool>> {
+        self.parsed(name, "on or off", |text| match &*text.to_lowercase() {
+            "1" | "on" | "yes" | "true" => Some(true),
+            "0" | "off" | "no" | "false" => Some(false),
+            _ => None,
+        })
+    }
+}
+
+/// A variable with its flag, since the user may have given either.
+pub fn described(name: &str) -> String {
+    let flag = name.strip_prefix("NVCD_").or(name.strip_prefix("BENCH_"));
+    flag.map_or(name.into(), |flag| format!("{name} (--{})", flag.to_lowercase().replace('_', "-")))
+}

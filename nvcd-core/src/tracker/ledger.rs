@@ -1,0 +1,195 @@
+//! A device's books: every launch goes in, and comes out as a reading or as skipped.
+
+use super::regions::{Place, Region, Results, Visit};
+use super::select::Kernel;
+use super::{Planned, Tracker, libnvcd};
+use crate::catalog::is_patched_in;
+use crate::engine::Outcome;
+use nvcd_records::{
+    Doubt, Launch, Part, Per, Quality, Reading, Record, Segment, Shape, Skip, Skipped, Stratum,
+};
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+const MAX_SKIP_KINDS: usize = 4096;
+
+/// The kernel, its shape, the region and the reason.
+type SkipKind = (Option<u32>, Shape, u32, Skip);
+
+/// One launch, or a segment's launches from one place.
+#[derive(Clone)]
+pub struct Share {
+    pub place: Arc<Place>,
+    pub launches: u64,
+    pub adopted: u64,
+}
+
+/// What one reading is for.
+pub struct Entry {
+    /// The number of its first launch.
+    pub n: u64,
+    /// Absent for a segment.
+    pub kernel: Option<(&'static Kernel, Shape)>,
+    pub shares: Vec<Share>,
+    pub has_graph: bool,
+    pub doubt: Option<Doubt>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub planned: Option<Planned>,
+    pending: VecDeque<Entry>,
+    skips: FxHashMap<SkipKind, (&'static Region, u64)>,
+}
+
+impl Ledger {
+    /// The engine owes it an outcome.
+    pub fn expect(&mut self, entry: Entry) {
+        self.pending.push_back(entry);
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    pub fn is_waiting_for(&self, visit: &Visit) -> bool {
+        self.pending.iter().any(|entry| entry.is_within(visit))
+    }
+
+    /// Books the outcome of the oldest entry.
+    pub fn settle(&mut self, tracker: &Tracker, outcome: Outcome) {
+        let Some(mut entry) = self.pending.pop_front() else { return };
+        entry.shares.retain(|share| share.launches > 0);
+        match (outcome, &self.planned) {
+            (Ok(reading), Some(planned)) if !entry.shares.is_empty() => {
+                record(tracker, planned, entry, reading)
+            }
+            (Ok(_), _) => {}
+            (Err(reason), _) => {
+                for share in &entry.shares {
+                    self.skip(
+                        tracker,
+                        entry.kernel,
+                        &share.place,
+                        share.launches,
+                        Skip::Lost(reason.clone()),
+                    );
+                }
+            }
+        }
+    }
+
+    pub fn skip(
+        &mut self,
+        tracker: &Tracker,
+        kernel: Option<(&Kernel, Shape)>,
+        place: &Place,
+        launches: u64,
+        why: Skip,
+    ) {
+        let (kernel, shape) = ids(kernel.filter(|_| tracker.settings.request.per == Per::Launch));
+        let stratum =
+            self.planned.as_ref().map(|it| Stratum::new(it.index, kernel, place.region.id, shape));
+        for results in place.visits.iter().filter_map(|visit| visit.results.as_ref()) {
+            match why.gap() {
+                Some(gap) => results.lock().totals.add_unread(stratum, 0, launches, &gap),
+                None => results.lock().has_filtered |= why == Skip::Filtered,
+            }
+        }
+        // Only launches that totals are scaled over need their shape.
+        let shape = if why.gap().is_some() { shape } else { Shape::default() };
+        self.skips.entry((kernel, shape, place.region.id, why)).or_insert((place.region, 0)).1 +=
+            launches;
+        if self.skips.len() >= MAX_SKIP_KINDS {
+            self.write_skips(tracker);
+        }
+    }
+
+    pub fn write_skips(&mut self, tracker: &Tracker) {
+        let plan = self.planned.as_ref().map(|planned| planned.id);
+        let mut output = tracker.output();
+        for ((kernel, shape, _, why), (region, launches)) in self.skips.drain() {
+            let region = output.region(region);
+            output.write(&Record::Skipped(Skipped { plan, kernel, region, shape, launches, why }));
+        }
+    }
+}
+
+impl Entry {
+    pub fn is_within(&self, visit: &Visit) -> bool {
+        self.shares.iter().any(|share| share.place.is_within(visit))
+    }
+}
+
+fn ids(kernel: Option<(&Kernel, Shape)>) -> (Option<u32>, Shape) {
+    (kernel.map(|it| it.0.id), kernel.map(|it| it.1).unwrap_or_default())
+}
+
+fn record(tracker: &Tracker, planned: &Planned, entry: Entry, mut reading: Reading) {
+    reading.doubts.extend(entry.doubt.clone());
+    if entry.has_graph {
+        let names = planned.schedule.group(reading.group);
+        let only: Vec<usize> = (0..names.len()).filter(|&at| is_patched_in(names[at])).collect();
+        if !only.is_empty() {
+            only.iter().for_each(|&at| reading.values[at] = None);
+            let reason = "CUPTI cannot count `sass` counters in a graph";
+            reading.doubts.push(Doubt { only, ..Doubt::new(Quality::Missing, reason) });
+        }
+    }
+    add_to_visits(planned, &entry, &reading);
+    if libnvcd::prints_lines(tracker) {
+        entry
+            .shares
+            .iter()
+            .for_each(|share| libnvcd::print_reading(planned, &share.place, &reading));
+    }
+
+    let mut output = tracker.output();
+    let mut part = |share: &Share| Part {
+        region: output.region(share.place.region),
+        launches: share.launches,
+        adopted: share.adopted,
+    };
+    let (n, plan) = (entry.n, planned.id);
+    let record = match entry.kernel {
+        Some((kernel, shape)) => {
+            let Part { region, adopted, .. } = part(&entry.shares[0]);
+            Record::Launch(Launch {
+                n,
+                plan,
+                kernel: kernel.id,
+                region,
+                shape,
+                adopted: adopted > 0,
+                reading,
+            })
+        }
+        None => Record::Segment(Segment {
+            n,
+            plan,
+            parts: entry.shares.iter().map(part).collect(),
+            reading,
+        }),
+    };
+    output.write(&record);
+}
+
+/// A visit that holds several shares of the reading takes it once.
+fn add_to_visits(planned: &Planned, entry: &Entry, reading: &Reading) {
+    let (kernel, shape) = ids(entry.kernel);
+    for (at, share) in entry.shares.iter().enumerate() {
+        for visit in &share.place.visits {
+            let holds = |other: &&Share| other.place.is_within(visit);
+            let Some(results) =
+                visit.results.as_ref().filter(|_| !entry.shares[..at].iter().any(|it| holds(&it)))
+            else {
+                continue;
+            };
+            let Results { totals, .. } = &mut *results.lock();
+            let launches = entry.shares.iter().filter(holds).map(|share| share.launches).sum();
+            let stratum = Stratum::new(planned.index, kernel, share.place.region.id, shape);
+            totals.add(stratum, &planned.schedule.plan, 0, launches, reading);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The passes that a request takes.
+
+use crate::Answer;
+use nvcd_core::Result;
+use nvcd_core::catalog::sets::Set;
+use nvcd_core::catalog::{Catalog, Chip, Origin};
+use nvcd_core::plan::{Options, Progress, Schedule};
+use nvcd_core::request::variables::{self, Variables};
+use nvcd_core::request::{Passes, Request};
+use serde_json::json;
+use std::ffi::OsStr;
+
+pub fn plan(chip: &Chip, list: &OsStr) -> Result<Answer> {
+    let request = request_for(chip, list)?;
+    let progress = Progress::on_stderr("nvcd-info");
+    let by = |way| {
+        let options = Options { progress: Some(&progress), ..Options::default() };
+        Schedule::new(chip, &Request { passes: Some(way), ..request.clone() }, options)
+    };
+    let (replayed, split) = (by(Passes::Replay), by(Passes::Rerun));
+    if let (Err(error), Err(_)) = (&replayed, &split) {
+        return Err(error.clone());
+    }
+
+    let groups = split.as_ref().map(Schedule::groups).unwrap_or_default();
+    let mut text = String::new();
+    for (at, group) in groups.iter().enumerate() {
+        text += &format!("pass {}: {}\n", at + 1, group.join(","));
+    }
+    match &split {
+        Ok(schedule) if schedule.passes == 1 && left_out(schedule).is_empty() => {
+            text += &format!("On {} this takes 1 pass.\n", chip.name)
+        }
+        _ => {
+            text += &format!(
+                "On {}:\n  rotate or rerun: {}\n  replay, by CUPTI's own schedule: {}\n",
+                chip.name,
+                cost(&split),
+                cost(&replayed)
+            )
+        }
+    }
+    let way = |schedule: &Result<Schedule>| match schedule {
+        Ok(schedule) => json!({"passes": schedule.passes, "missing": left_out(schedule)}),
+        Err(error) => json!({"refused": error.to_string()}),
+    };
+    let best = split.as_ref().or(replayed.as_ref()).ok();
+    let json = json!({"chip": chip.name, "passes": best.map(|it| it.passes), "groups": groups,
+        "metrics": best.map(|it| &it.plan.metrics), "rerun": way(&split), "replay": way(&replayed)});
+    Ok(Answer { text, json })
+}
+
+/// A name that is both an old event and a set, as `branch` is, means the event.
+fn request_for(chip: &Chip, list: &OsStr) -> Result<Request> {
+    let mut given = Variables::from_environment();
+    [variables::EVENTS, variables::METRICS, variables::SET, variables::PER]
+        .into_iter()
+        .for_each(|name| given.remove(name));
+    let text = list.to_string_lossy();
+    let catalog = Catalog::new(chip.clone())?;
+    let set = text.strip_prefix("set:").or_else(|| {
+        Some(&*text).filter(|name| {
+            Set::find(name, &given).is_ok() && catalog.resolve_name(name, Origin::Event).is_err()
+        })
+    });
+    match set {
+        Some(set) => given.set(variables::SET, set),
+        None => given.set(variables::EVENTS, list),
+    }
+    Request::read(&given)
+}
+
+fn left_out(schedule: &Schedule) -> Vec<&str> {
+    let is_missing = |doubt: &nvcd_records::Doubt| doubt.quality == nvcd_records::Quality::Missing;
+    schedule
+        .plan
+        .metrics
+        .iter()
+        .filter(|it| it.doubt.as_ref().is_some_and(is_missing))
+        .map(|it| &*it.name)
+        .collect()
+}
+
+fn cost(schedule: &Result<Schedule>) -> String {
+    match schedule {
+        Err(error) => format!("refused, since {}", error.cause()),
+        Ok(schedule) => {
+            let passes =
+                format!("{} pass{}", schedule.passes, if schedule.passes == 1 { "" } else { "es" });
+            match left_out(schedule).len() {
+                0 => passes,
+                count => format!("{passes}, with {count} counters left missing"),
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! How a value is spread over the ranks of a job.
+
+use nvcd_records::{Quality, Row};
+use serde::Serialize;
+use std::collections::HashMap;
+
+#[derive(Debug, Serialize)]
+pub struct Spread {
+    pub region: String,
+    pub kernel: String,
+    pub metric: String,
+    pub unit: String,
+    /// The ranks that have a value. The figures are over those.
+    pub ranks: usize,
+    pub min: Option<f64>,
+    pub mean: Option<f64>,
+    pub max: Option<f64>,
+    /// How far the maximum is above the mean, as a share of the mean.
+    pub imbalance: Option<f64>,
+    /// The worst of those ranks'.
+    pub quality: Quality,
+}
+
+/// One for each region, kernel and metric, in the order of the rows.
+pub fn spreads(rows: &[Row]) -> Vec<Spread> {
+    let mut places = HashMap::new();
+    let mut groups: Vec<Vec<&Row>> = Vec::new();
+    for row in rows {
+        let place = *places.entry((&row.region, &row.kernel)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(row);
+    }
+    groups
+        .iter()
+        .flat_map(|group| (0..group[0].values.len()).map(|metric| spread(group, metric)))
+        .collect()
+}
+
+fn spread(rows: &[&Row], metric: usize) -> Spread {
+    let present = || rows.iter().map(|row| &row.values[metric]).filter(|it| it.value.is_some());
+    let numbers = || present().filter_map(|it| it.value);
+    let ranks = numbers().count();
+    let (mean, max) =
+        ((ranks > 0).then(|| numbers().sum::<f64>() / ranks as f64), numbers().reduce(f64::max));
+    let first = &rows[0].values[metric];
+    Spread {
+        region: rows[0].region.clone(),
+        kernel: rows[0].kernel.clone(),
+        metric: first.metric.clone(),
+        unit: first.unit.clone(),
+        ranks,
+        min: numbers().reduce(f64::min),
+        mean,
+        max,
+        imbalance: mean
+            .zip(max)
+            .map(|(mean, max)| if max == mean { 0.0 } else { (max - mean) / mean.abs() })
+            .filter(|it| it.is_finite()),
+        quality: present().map(|it| it.quality).max().unwrap_or(Quality::Missing),
+    }
+}

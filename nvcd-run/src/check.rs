@@ -1,0 +1,38 @@
+//! Finds a bad request or an unfit machine before the program starts.
+
+use nvcd_core::Result;
+use nvcd_core::catalog::Chip;
+use nvcd_core::cupti::{Cupti, Driver};
+use nvcd_core::plan::{Options, Progress, Schedule};
+use nvcd_core::request::variables::Variables;
+use nvcd_core::request::{Settings, job};
+
+/// One schedule for each chip among the selected devices.
+pub fn plan_for_devices(settings: &Settings, given: &Variables) -> Result<Vec<Schedule>> {
+    let rank = job::rank(given);
+    if rank.is_some() && !settings.filters.takes_rank(rank) {
+        return Ok(Vec::new());
+    }
+    let driver = Driver::start()?;
+    let devices = driver.devices()?;
+    settings.filters.check_devices(&devices)?;
+    let cupti = Cupti::get(Some(driver))?;
+
+    let progress = Progress::on_stderr("nvcd");
+    let mut schedules: Vec<Schedule> = Vec::new();
+    let mut unfit = None;
+    for device in devices.iter().filter(|device| settings.filters.takes_device(device)) {
+        match Chip::of(cupti, device)
+            .and_then(|chip| cupti.check_support(driver, device).map(|()| chip))
+        {
+            // The program may never use it, as with an old card that drives the display.
+            Err(error) => unfit = unfit.or(Some(error)),
+            Ok(chip) if schedules.iter().any(|known| known.chip.name == chip.name) => {}
+            Ok(chip) => {
+                let options = Options { progress: Some(&progress), ..Options::default() };
+                schedules.push(Schedule::new(&chip, &settings.request, options)?);
+            }
+        }
+    }
+    unfit.filter(|_| schedules.is_empty()).map_or(Ok(schedules), Err)
+}

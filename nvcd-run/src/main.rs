@@ -1,0 +1,76 @@
+//! nvcd-run: checks a request, runs a program under the hook, and reports.
+
+mod check;
+mod child;
+mod demo;
+mod folder;
+mod options;
+mod rerun;
+mod summary;
+
+use child::{Ending, Program};
+use clap::Parser;
+use folder::Folder;
+use nvcd_core::request::{Passes, Settings};
+use nvcd_core::{Result, os};
+use options::Options;
+use std::process::ExitCode;
+
+/// As `env` and `timeout` do, to stand apart from the program's own statuses.
+const OWN_FAULT: u8 = 125;
+
+fn main() -> ExitCode {
+    let options = match Options::try_parse() {
+        Ok(options) => options,
+        Err(usage) => {
+            let _ = usage.print();
+            return ExitCode::from(if usage.use_stderr() { OWN_FAULT } else { 0 });
+        }
+    };
+    let ending = run(&options).unwrap_or_else(|error| {
+        os::say(error);
+        Ending::Exited(OWN_FAULT)
+    });
+    ending.pass_on()
+}
+
+fn run(options: &Options) -> Result<Ending> {
+    if options.demo_program {
+        return demo::be_the_program();
+    }
+    let hook = child::find_hook()?;
+    if options.print_hook {
+        os::print(&format!("{}\n", hook.display()));
+        return Ok(Ending::Exited(0));
+    }
+    let mut given = options.variables();
+    let command = if options.demo { demo::prepare(&mut given)? } else { options.program.clone() };
+    let settings = Settings::read(&given)?;
+    let program = Program::new(command, hook);
+    if let Some(ending) = program.cannot_start() {
+        return Ok(ending);
+    }
+    let is_rerun = settings.request.passes == Some(Passes::Rerun);
+    if is_rerun {
+        rerun::prepare(&mut given, &settings, &program)?;
+    }
+    let mut folder = Folder::choose(&given, options.force, is_rerun)?;
+    let schedules =
+        if options.no_check { Vec::new() } else { check::plan_for_devices(&settings, &given)? };
+    folder.claim(&mut given, &schedules)?;
+
+    let ending = match is_rerun {
+        true => {
+            rerun::run(&program, &mut given, &folder, settings.pass, &schedules, options.force)?
+        }
+        false => program.run(&given),
+    };
+    let is_complete = summary::report(&folder, settings.pass);
+    Ok(match ending {
+        Ending::Exited(0) if options.demo && !demo::counts_are_right(&folder) => {
+            Ending::Exited(OWN_FAULT)
+        }
+        Ending::Exited(0) if options.strict && !is_complete => Ending::Exited(OWN_FAULT),
+        other => other,
+    })
+}

@@ -1,0 +1,45 @@
+//! The functions of include/nvcd.h, which documents them.
+
+use crate::{Quality, last_values};
+use nvcd_core::cupti::c_bytes;
+use nvcd_core::entry::interface::{INNERMOST, RawValue, of_this_process};
+use std::ffi::{c_char, c_int};
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvcd_begin(name: *const c_char) {
+    // SAFETY: nvcd.h asks for a C string or null.
+    crate::begin(unsafe { c_bytes(name) });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvcd_end() {
+    (of_this_process().end)(INNERMOST);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvcd_flush() {
+    crate::flush();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvcd_values(first: Option<&mut *const RawValue>) -> usize {
+    // SAFETY: nvcd.h tells the caller how long they last.
+    let values = unsafe { last_values() };
+    if let Some(first) = first {
+        *first = if values.is_empty() { std::ptr::null() } else { values.as_ptr() };
+    }
+    values.len()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvcd_read(metric: *const c_char, value: Option<&mut f64>) -> c_int {
+    // SAFETY: nvcd.h asks for a C string or null, and no region ends during this call.
+    let found = unsafe {
+        let bare = |name| c_bytes(name).strip_suffix(b".sum").unwrap_or(c_bytes(name));
+        last_values().iter().find(|raw| bare(raw.metric).eq_ignore_ascii_case(bare(metric)))
+    };
+    if let Some(value) = value {
+        *value = found.map_or(f64::NAN, |raw| raw.value);
+    }
+    found.map_or(Quality::Missing as c_int, |raw| raw.quality)
+}
