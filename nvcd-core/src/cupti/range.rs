@@ -201,6 +201,10 @@ impl RangeProfiler {
         if decoded.numOfRangeDropped > 0 {
             return Ok(None);
         }
+        assert!(
+            info.numTotalRanges <= self.data.len,
+            "CUPTI counts more ranges than the image has bytes"
+        );
         (0..info.numTotalRanges)
             .map(|range| self.config.evaluate(&self.data, range).map(Some))
             .collect()

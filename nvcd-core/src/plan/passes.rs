@@ -59,6 +59,8 @@ pub fn group(
             advice: Vec::new(),
         });
     }
+    // A CUPTI that fails on everything must not be taken for one that finds no fit.
+    chip.configure(&counters[..1])?;
     match (request.passes, request.per) {
         (None | Some(Passes::Replay), Per::Launch) => replayed(chip, metrics, options),
         (Some(Passes::Replay), Per::Region) => Err(Error::Request(

@@ -1,0 +1,3 @@
+fn main() {
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete,-Bsymbolic,-soname,libcuda.so.1");
+}

@@ -1,0 +1,118 @@
+//! CUPTI's one subscriber.
+
+use crate::Status;
+use crate::machine::Context;
+use nvcd_sys as sys;
+use parking_lot::RwLock;
+use std::collections::BTreeSet;
+use std::ffi::{CString, c_char, c_void};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+type Callback = unsafe extern "C" fn(usize, u32, u32, *const c_void);
+
+struct Subscriber {
+    callback: Callback,
+    data: usize,
+    enabled: BTreeSet<(u32, u32)>,
+}
+
+static SUBSCRIBER: RwLock<Option<Subscriber>> = RwLock::new(None);
+
+pub struct Call {
+    pub id: u32,
+    pub params: *const c_void,
+    pub symbol: *const c_char,
+    pub correlation: u32,
+}
+
+impl Call {
+    pub fn plain(id: u32) -> Self {
+        static LAST: AtomicU32 = AtomicU32::new(0);
+        Self {
+            id,
+            params: std::ptr::null(),
+            symbol: std::ptr::null(),
+            correlation: LAST.fetch_add(1, Ordering::Relaxed) + 1,
+        }
+    }
+}
+
+fn notify<T>(domain: u32, id: u32, data: &T) {
+    let target = SUBSCRIBER
+        .read()
+        .as_ref()
+        .filter(|it| it.enabled.contains(&(domain, id)))
+        .map(|it| (it.callback, it.data));
+    if let Some((callback, user_data)) = target {
+        unsafe { callback(user_data, domain, id, std::ptr::from_ref(data).cast()) };
+    }
+}
+
+/// Runs a driver call between its two callbacks.
+pub fn around(call: Call, work: impl FnOnce() -> Status) -> Status {
+    crate::machine::is_up()?;
+    let context = Context::current().ok();
+    let mut data = sys::CUpti_CallbackData {
+        callbackSite: sys::CUPTI_API_ENTER,
+        functionParams: call.params,
+        symbolName: call.symbol,
+        context: context.map_or(std::ptr::null_mut(), Context::handle),
+        contextUid: context.map_or(0, |context| context.state().id),
+        correlationId: call.correlation,
+        ..Default::default()
+    };
+    notify(sys::CUPTI_CB_DOMAIN_DRIVER_API, call.id, &data);
+    let status = work();
+    let mut code = status.err().unwrap_or(0);
+    (data.callbackSite, data.functionReturnValue) = (sys::CUPTI_API_EXIT, (&raw mut code).cast());
+    notify(sys::CUPTI_CB_DOMAIN_DRIVER_API, call.id, &data);
+    status
+}
+
+pub fn context_ending(context: &Context) {
+    let data = sys::CUpti_ResourceData { context: context.handle(), ..Default::default() };
+    notify(sys::CUPTI_CB_DOMAIN_RESOURCE, sys::CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, &data);
+}
+
+fn subscribe(handle: &mut usize, callback: Callback, data: usize) -> Status {
+    let mut subscriber = SUBSCRIBER.write();
+    if subscriber.is_some() {
+        return Err(sys::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
+    }
+    (*subscriber, *handle) = (Some(Subscriber { callback, data, enabled: BTreeSet::new() }), 1);
+    Ok(())
+}
+
+exports! {
+    fn cuptiGetVersion(version: &mut u32) {
+        *version = 130_001;
+        Ok(())
+    }
+
+    fn cuptiGetResultString(status: u32, name: &mut *const c_char) {
+        *name = CString::new(format!("CUPTI_ERROR_{status}")).unwrap().into_raw();
+        Ok(())
+    }
+
+    fn cuptiSubscribe(handle: &mut usize, callback: Callback, data: usize) {
+        subscribe(handle, callback, data)
+    }
+
+    fn cuptiSubscribe_v2(handle: &mut usize, callback: Callback, data: usize, params: *mut sys::CUpti_SubscriberParams) {
+        let params = crate::checked(params);
+        subscribe(handle, callback, data).inspect_err(|_| {
+            libc::snprintf(params.oldSubscriberName, params.oldSubscriberSize, c"an earlier subscriber".as_ptr());
+        })
+    }
+
+    fn cuptiUnsubscribe(_handle: usize) {
+        SUBSCRIBER.write().take().map(drop).ok_or(sys::CUPTI_ERROR_INVALID_PARAMETER)
+    }
+
+    fn cuptiEnableCallback(enable: u32, _handle: usize, domain: u32, id: u32) {
+        let mut subscriber = SUBSCRIBER.write();
+        let enabled = &mut subscriber.as_mut().ok_or(sys::CUPTI_ERROR_INVALID_PARAMETER)?.enabled;
+        _ = if enable == 0 { enabled.remove(&(domain, id)) } else { enabled.insert((domain, id)) };
+        Ok(())
+    }
+}

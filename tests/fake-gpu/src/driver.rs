@@ -1,0 +1,184 @@
+//! The driver's devices, contexts, memory and events.
+
+use crate::machine::{Context, IS_SHUT_DOWN, IS_STARTED, all_contexts, is_set, is_up};
+use crate::settings::{GPUS, Gpu, has_quirk};
+use crate::{Status, callbacks};
+use nvcd_sys::{self as sys, CUcontext};
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::sync::Once;
+use std::sync::atomic::Ordering;
+
+pub fn gpu(ordinal: i32) -> Result<&'static Gpu, u32> {
+    is_up()?;
+    GPUS.get(ordinal as usize).ok_or(sys::CUDA_ERROR_INVALID_DEVICE)
+}
+
+unsafe fn inject() {
+    let Ok(path) = std::env::var("CUDA_INJECTION64_PATH").map(|path| CString::new(path).unwrap())
+    else {
+        return;
+    };
+    let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY);
+    let start = libc::dlsym(library, c"InitializeInjection".as_ptr());
+    if !library.is_null() && !start.is_null() {
+        std::mem::transmute::<*mut c_void, extern "C" fn() -> i32>(start)();
+    }
+}
+
+extern "C" fn shut_down() {
+    IS_SHUT_DOWN.store(true, Ordering::SeqCst);
+}
+
+fn destroy(context: &'static Context) -> Status {
+    if context.state().id != 0 {
+        callbacks::context_ending(context);
+        let mut state = context.state();
+        require!(state.profiler.is_none(), "a context was destroyed with its profiler enabled");
+        *state = Default::default();
+    }
+    Ok(())
+}
+
+fn primary(device: i32) -> Option<&'static Context> {
+    all_contexts()
+        .into_iter()
+        .find(|context| context.is_primary && context.device == device as usize)
+}
+
+exports! {
+    fn cuInit(_flags: u32) {
+        static ONCE: Once = Once::new();
+        if GPUS.is_empty() {
+            return Err(sys::CUDA_ERROR_NO_DEVICE);
+        }
+        ONCE.call_once(|| {
+            inject();
+            libc::atexit(shut_down);
+            IS_STARTED.store(true, Ordering::SeqCst);
+        });
+        Ok(())
+    }
+
+    fn cuDriverGetVersion(version: &mut i32) {
+        *version = std::env::var("FAKE_DRIVER").map_or(13000, |it| it.parse().unwrap());
+        Ok(())
+    }
+
+    fn cuGetErrorName(status: u32, name: &mut *const c_char) {
+        *name = CString::new(format!("CUDA_ERROR_{status}")).unwrap().into_raw();
+        Ok(())
+    }
+
+    fn cuGetProcAddress_v2(name: *const c_char, function: &mut *const (), _version: i32, _flags: u64, _found: *mut u32) {
+        require!(CStr::from_ptr(name) == c"cuLaunchKernel", "only cuLaunchKernel can be looked up");
+        *function = crate::launch::cuLaunchKernel as _;
+        Ok(())
+    }
+
+    fn cuDeviceGetCount(count: &mut i32) {
+        is_up().map(|()| *count = GPUS.len() as i32)
+    }
+
+    fn cuDeviceGetUuid_v2(uuid: &mut [u8; 16], device: i32) {
+        gpu(device).map(|gpu| *uuid = gpu.uuid)
+    }
+
+    fn cuDeviceGetName(name: *mut c_char, length: i32, device: i32) {
+        libc::snprintf(name, length as usize, c"Fake %s".as_ptr(), gpu(device)?.chip.as_ptr());
+        Ok(())
+    }
+
+    fn cuDeviceGetAttribute(value: &mut i32, attribute: u32, device: i32) {
+        *value = match attribute {
+            sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => gpu(device)?.compute_capability[0],
+            sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => gpu(device)?.compute_capability[1],
+            sys::CU_DEVICE_ATTRIBUTE_MPS_ENABLED => has_quirk("mps").into(),
+            sys::CU_DEVICE_ATTRIBUTE_CLOCK_RATE => 1_000_000,
+            _ => return Err(sys::CUDA_ERROR_INVALID_VALUE),
+        };
+        Ok(())
+    }
+
+    fn cuDevicePrimaryCtxRetain(context: &mut CUcontext, device: i32) {
+        gpu(device).map(|_| *context = Context::create(device as usize, true).handle())
+    }
+
+    fn cuDevicePrimaryCtxRelease_v2(device: i32) {
+        primary(device).map_or(Ok(()), destroy)
+    }
+
+    fn cuDevicePrimaryCtxReset_v2(device: i32) {
+        primary(device).map_or(Ok(()), destroy)
+    }
+
+    fn cuCtxCreate_v4(context: &mut CUcontext, _params: *const c_void, _flags: u32, device: i32) {
+        *context = gpu(device).map(|_| Context::create(device as usize, false).handle())?;
+        cuCtxSetCurrent(*context);
+        Ok(())
+    }
+
+    fn cuCtxSetCurrent(context: CUcontext) {
+        Context::from(context).map(|_| Context::shift(0, Some(context)))
+    }
+
+    fn cuCtxPushCurrent_v2(context: CUcontext) {
+        Context::from(context).map(|_| Context::shift(1, Some(context)))
+    }
+
+    fn cuCtxPopCurrent_v2(_context: *mut CUcontext) {
+        is_up().map(|()| Context::shift(-1, None))
+    }
+
+    fn cuCtxGetDevice(device: &mut i32) {
+        Context::current().map(|context| *device = context.device as i32)
+    }
+
+    fn cuCtxSynchronize() {
+        Context::current().map(Context::synchronize)
+    }
+
+    fn cuEventCreate(event: &mut *mut Vec<usize>, _flags: u32) {
+        Context::current().map(|_| *event = Box::into_raw(Box::default()))
+    }
+
+    fn cuCtxRecordEvent(context: CUcontext, event: &mut Vec<usize>) {
+        crate::launch::spoil_captures();
+        Context::from(context).map(|context| *event = context.waiting())
+    }
+
+    fn cuEventQuery(event: *const Vec<usize>) {
+        is_up()?;
+        crate::launch::spoil_captures();
+        if (*event).iter().all(|&flag| is_set(flag)) { Ok(()) } else { Err(sys::CUDA_ERROR_NOT_READY) }
+    }
+
+    fn cuMemAlloc_v2(address: &mut *mut c_void, bytes: usize) {
+        Context::current().map(|_| *address = libc::malloc(bytes))
+    }
+
+    fn cuMemAllocHost_v2(address: &mut *mut c_void, bytes: usize) {
+        Context::current().map(|_| *address = libc::malloc(bytes))
+    }
+
+    fn cuMemsetD32_v2(address: *mut u32, value: u32, words: usize) {
+        callbacks::around(callbacks::Call::plain(216), || {
+            std::slice::from_raw_parts_mut(address, words).fill(value);
+            // The driver's own fill kernel.
+            Context::current().map(|context| context.count(crate::counters::Work::of_kernel(1, true)))
+        })
+    }
+
+    fn cuMemcpyDtoH_v2(to: *mut u8, from: *const u8, bytes: usize) {
+        callbacks::around(callbacks::Call::plain(278), || {
+            Context::current().map(Context::synchronize).map(|()| to.copy_from(from, bytes))
+        })
+    }
+
+    fn cuProfilerStart() {
+        callbacks::around(callbacks::Call::plain(308), is_up)
+    }
+
+    fn cuProfilerStop() {
+        callbacks::around(callbacks::Call::plain(309), is_up)
+    }
+}

@@ -1,0 +1,58 @@
+//! A fake libcuda and libcupti in one library, which aborts on any call that breaks their rules.
+//!
+//! Catalog and planning calls go on to the real CUPTI. It is steered by these variables:
+//!
+//! - `FAKE_REAL_CUPTI`: the real library.
+//! - `FAKE_GPUS`: the chips, such as `GH100,GA100`. `CUDA_VISIBLE_DEVICES` applies.
+//! - `FAKE_DRIVER`: the driver's version, such as 12040.
+//! - `FAKE_SEED`: goes into the UUIDs, so that tests do not contend for a GPU's lock.
+//! - `FAKE_FAIL`: `call:status` or `call:status:n`, to fail a call from its nth time on.
+//! - `FAKE_QUIRKS`: any of `mps`, `wsl`, `nan`, `drop_first_batch`, `absurd_count` and `no_auto_ranges`.
+#![allow(non_snake_case, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]
+
+/// Exports functions that return a status, each of which `FAKE_FAIL` can fail.
+macro_rules! exports {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name($($argument: $type),*) -> u32 {
+            #[allow(clippy::too_many_arguments)]
+            unsafe fn body($($argument: $type),*) -> crate::Status $body
+            crate::settings::injected_failure(stringify!($name)).and_then(|()| body($($argument),*)).err().unwrap_or(0)
+        }
+    )*};
+}
+
+macro_rules! require {
+    ($condition:expr, $($why:tt)*) => {
+        if !$condition {
+            crate::violation(&format!($($why)*));
+        }
+    };
+}
+
+mod activity;
+mod callbacks;
+mod counters;
+mod driver;
+mod host;
+mod launch;
+mod machine;
+mod range;
+mod settings;
+
+type Status = Result<(), u32>;
+
+fn violation(rule: &str) -> ! {
+    eprintln!("fake GPU: VIOLATION: {rule}");
+    std::process::abort()
+}
+
+/// The parameters, once their size has been checked.
+unsafe fn checked<'a, P: nvcd_sys::Params>(params: *mut P) -> &'a mut P {
+    require!(
+        (*params).struct_size() == P::STRUCT_SIZE,
+        "wrong structSize for {}",
+        std::any::type_name::<P>()
+    );
+    &mut *params
+}

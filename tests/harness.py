@@ -1,0 +1,194 @@
+"""Builds the test programs, and runs nvcd on the fake GPU or a real one."""
+
+import csv
+import hashlib
+import io
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import uuid
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ON_GPU = os.environ.get("TEST_ON_GPU") == "1"
+BIN = Path(os.environ.get("TEST_BIN", ROOT / "target/debug")).resolve()
+BUILD = Path(os.environ.get("TEST_BUILD", ROOT / "target/test-programs")).resolve()
+HOOK = BIN / "libnvcd_hook.so"
+CUDA_HOME = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+
+WARPS = "sm__warps_launched.sum"
+INSTRUCTIONS = "sm__inst_executed.sum"
+DURATION = "gpu__time_duration.sum"
+# Patched-in counters share a pass with no others.
+PATCHED = "smsp__sass_inst_executed.sum"
+
+
+@cache
+def fetched(package):
+    command = [ROOT / "scripts/fetch-nvidia", package]
+    return Path(subprocess.check_output(command, text=True).strip())
+
+
+def built(name, compiler, sources, *flags):
+    """Compiles once for each content of the sources and the headers."""
+    inputs = [ROOT / source for source in sources]
+    content = b"".join(path.read_bytes() for path in inputs + sorted(ROOT.glob("nvcd/include/*")))
+    output = BUILD / hashlib.sha256(content).hexdigest()[:12] / name
+    if not output.exists():
+        output.parent.mkdir(parents=True, exist_ok=True)
+        partial = output.with_name(f"partial-{os.getpid()}")
+        includes = [f"-I{ROOT}/nvcd/include", f"-L{BIN}"]
+        subprocess.run([compiler, *inputs, "-o", partial, *includes, *flags], check=True)
+        partial.rename(output)
+    return output
+
+
+@cache
+def fake_libraries():
+    """A folder with libcuda.so.1, and a libcupti.so.13 that leads to the same code."""
+    folder = BUILD / "fake"
+    if not folder.exists():
+        partial = BUILD / f"partial-{os.getpid()}"
+        partial.mkdir(parents=True)
+        for name in ["libcuda.so", "libcuda.so.1"]:
+            (partial / name).symlink_to(BIN / "libfake_gpu.so")
+        link = [f"-L{partial}", "-Wl,--no-as-needed", "-lcuda", "-o", partial / "libcupti.so.13"]
+        subprocess.run(["cc", "-shared", "-xc", os.devnull, *link], check=True)
+        try:
+            partial.rename(folder)
+        except OSError:
+            shutil.rmtree(partial)
+    return folder
+
+
+def c_program(source):
+    cuda = CUDA_HOME if ON_GPU else fetched("headers")
+    driver = CUDA_HOME / "lib64/stubs" if ON_GPU else fake_libraries()
+    flags = [f"-isystem{cuda}/include", f"-L{driver}", "-lnvcd", "-lcuda", "-ldl", "-pthread"]
+    return built(Path(source).stem, "cc", [source], "-O1", "-Wall", "-Werror", *flags)
+
+
+def cuda_program(name, sources, *flags):
+    return built(name, "nvcc", sources, "-O2", "-arch=sm_90", *flags)
+
+
+@cache
+def scene_program():
+    return c_program("tests/programs/scene.c")
+
+
+def scene(steps):
+    """The command that plays these steps. tests/programs/scene.c lists them."""
+    return [scene_program(), *(shlex.split(steps) if isinstance(steps, str) else steps)]
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    def said(self):
+        """nvcd's own lines."""
+        return [line for line in self.err.splitlines() if line.startswith("nvcd")]
+
+    def times_said(self, text):
+        return sum(text in line for line in self.said())
+
+
+class Machine:
+    """Runs commands in one folder, on GPUs of its own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        kept = os.environ.items()
+        self.env = {k: v for k, v in kept if not k.startswith(("NVCD_", "BENCH_", "FAKE_"))}
+        self.env["PATH"] = f"{BIN}:{self.env['PATH']}"
+        self.env["XDG_CONFIG_HOME"] = str(folder / "config")
+        self.env |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        if ON_GPU:
+            self.env["LD_LIBRARY_PATH"] = f"{BIN}:{os.environ.get('LD_LIBRARY_PATH', '')}"
+        else:
+            self.env |= {
+                "LD_LIBRARY_PATH": f"{BIN}:{fake_libraries()}",
+                "NVCD_CUPTI_PATH": str(fake_libraries() / "libcupti.so.13"),
+                "FAKE_REAL_CUPTI": str(fetched("cupti") / "lib/libcupti.so.13"),
+                "FAKE_GPUS": "GH100",
+                "FAKE_SEED": uuid.uuid4().hex,
+            }
+
+    def without_gpu(self):
+        """No driver, and the real CUPTI."""
+        self.env["LD_LIBRARY_PATH"] = str(BIN)
+        self.env["NVCD_CUPTI_PATH"] = self.env["FAKE_REAL_CUPTI"]
+        return self
+
+    def start(self, command, **env):
+        full = {k: str(v) for k, v in (self.env | env).items() if v is not None}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        command = shlex.split(command) if isinstance(command, str) else command
+        return subprocess.Popen(command, cwd=self.folder, env=full, errors="replace", **pipes)
+
+    def finish(self, process, status=0, timeout=None):
+        try:
+            out, err = process.communicate(timeout=timeout or (40 if ON_GPU else 180))
+        except subprocess.TimeoutExpired:
+            process.kill()
+            raise AssertionError(f"it hung: {process.communicate(timeout=5)}") from None
+        assert "VIOLATION" not in err
+        assert status in (None, process.returncode), f"{process.returncode}: {out}{err}"
+        return Result(process.returncode, out, err)
+
+    def run(self, command, status=0, timeout=None, **env):
+        return self.finish(self.start(command, **env), status, timeout)
+
+    def nvcd_run(self, flags, program, status=0, **env):
+        """Into the folder `run`, replacing what is there."""
+        command = ["nvcd-run", "-f", "-o", "run", *shlex.split(flags), "--", *program]
+        return self.run(command, status, **env)
+
+    def measure(self, steps, flags="", status=0, **env):
+        """Counts a scene's warps."""
+        check = "--no-check" if ON_GPU else ""
+        return self.nvcd_run(f"{check} -e {WARPS} {flags}", scene(steps), status, **env)
+
+    def by_way(self, way, program, events=WARPS, status=0, **env):
+        """Measures into `run` by one of the three ways in."""
+        if way == "nvcd-run":
+            return self.nvcd_run(f"-e {events}", program, status, **env)
+        shutil.rmtree(self.folder / "run", ignore_errors=True)
+        preload = HOOK if way == "preload" else None
+        env = {"BENCH_EVENTS": events, "NVCD_OUTPUT": "run", "LD_PRELOAD": preload} | env
+        return self.run(program, status, **env)
+
+    def rows(self, by="kernel", run="run"):
+        report = self.run(["nvcd-report", run, "--by", by, "--format", "csv"])
+        return list(csv.DictReader(io.StringIO(report.out)))
+
+    def report(self, by="kernel", run="run"):
+        return json.loads(self.run(["nvcd-report", run, "--by", by, "--format", "json"]).out)
+
+    def values(self, metric=WARPS, by="kernel", run="run"):
+        """Each row's place, as `region:kernel`, with its value."""
+        rows = [row for row in self.rows(by, run) if row["metric"] == metric]
+        return {":".join(filter(None, [row["region"], row["kernel"]])): value(row) for row in rows}
+
+    def sequence(self, metric=WARPS):
+        return [value(row) for row in self.rows("launch") if row["metric"] == metric]
+
+    def files(self):
+        return sorted((self.folder / "run").glob("*.jsonl"))
+
+
+def value(row):
+    """A number if it is exact, `missing`, or the number with its quality."""
+    if row["quality"] == "missing":
+        assert row["value"] == ""
+        assert row["reason"]
+        return "missing"
+    number = float(row["value"])
+    return number if row["quality"] == "exact" else (number, row["quality"])
