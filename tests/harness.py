@@ -25,6 +25,8 @@ INSTRUCTIONS = "sm__inst_executed.sum"
 DURATION = "gpu__time_duration.sum"
 # Patched-in counters share a pass with no others.
 PATCHED = "smsp__sass_inst_executed.sum"
+ENGINES = ["--engine range", "--engine sampler"]
+MODES = [f"{engine} --per {per}" for engine in ENGINES for per in ["launch", "region"]]
 
 
 @cache
@@ -54,7 +56,7 @@ def fake_libraries():
     if not folder.exists():
         partial = BUILD / f"partial-{os.getpid()}"
         partial.mkdir(parents=True)
-        for name in ["libcuda.so", "libcuda.so.1"]:
+        for name in ["libcuda.so", "libcuda.so.1", "libnvidia-ml.so.1"]:
             (partial / name).symlink_to(BIN / "libfake_gpu.so")
         link = [f"-L{partial}", "-Wl,--no-as-needed", "-lcuda", "-o", partial / "libcupti.so.13"]
         subprocess.run(["cc", "-shared", "-xc", os.devnull, *link], check=True)
@@ -74,6 +76,10 @@ def c_program(source):
 
 def cuda_program(name, sources, *flags):
     return built(name, "nvcc", sources, "-O2", "-arch=sm_90", *flags)
+
+
+def known(case):
+    return [cuda_program("known", ["tests/workloads/known.cu"]), *case.split()]
 
 
 @cache

@@ -1,14 +1,20 @@
-"""A machine that cannot be measured, and a CUPTI that fails: one message, and the program intact."""
+"""An unfit machine, or a CUPTI that fails: one message, and the program intact."""
 
 import pytest
 from harness import scene
 
 pytestmark = pytest.mark.fake_only
 
+
+@pytest.fixture(autouse=True)
+def on_the_range_engine(machine):
+    machine.env["NVCD_ENGINE"] = "range"
+
+
 UNFIT = [
     ({"FAKE_FAIL": "cuptiProfilerInitialize:35"}, "NVreg_RestrictProfilingToAdminUsers"),
     ({"FAKE_FAIL": "cuptiRangeProfilerEnable:26"}, "dcgmi profile --pause"),
-    ({"FAKE_FAIL": "cuptiProfilerInitialize:40"}, "MIG"),
+    ({"FAKE_FAIL": "cuptiProfilerInitialize:43"}, "MIG"),
     ({"FAKE_QUIRKS": "mps"}, "nvidia-cuda-mps-control"),
     ({"FAKE_QUIRKS": "wsl"}, "WSL"),
     ({"FAKE_GPUS": "GV100"}, "compute capability 7.0"),
@@ -71,6 +77,14 @@ def test_any_call_may_fail(machine, call):
     result = machine.by_way("preload", steps, NVCD_PER="region", FAKE_FAIL=f"{call}:999")
     assert result.times_said(call) == len(result.said()) == 1
     assert set(machine.values().values()) <= {"missing"}
+
+
+@pytest.mark.parametrize("call", ["Enable", "SetConfig", "Start", "DecodeData", "CounterDataGetSampleInfo"])
+def test_any_call_of_the_sampler_may_fail(machine, call):
+    env = {"NVCD_ENGINE": "sampler", "FAKE_FAIL": f"cuptiPmSampling{call}:999"}
+    result = machine.by_way("preload", scene("k=1 k=2"), **env)
+    assert result.times_said(call) == len(result.said()) == 1
+    assert machine.values() == {"bump": "missing"}
 
 
 def test_counters_seized_between_batches(machine):

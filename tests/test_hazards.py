@@ -4,9 +4,9 @@ import shutil
 import signal
 
 import pytest
-from harness import HOOK, WARPS, scene
+from harness import ENGINES, MODES, HOOK, WARPS, scene
 
-both = pytest.mark.parametrize("per", ["--per launch", "--per region"])
+in_every_mode = pytest.mark.parametrize("mode", MODES)
 
 
 def test_forks_shells_and_execs(machine):
@@ -43,11 +43,11 @@ def test_launches_from_an_exit_handler(machine, steps):
     assert machine.report()["launches"]["seen"] == 2
 
 
-@both
-def test_a_thread_still_launching_at_exit(machine, per):
+@in_every_mode
+def test_a_thread_still_launching_at_exit(machine, mode):
     machine.measure(
         "push=a k=5 pop thread ( k=1 post=1 times=100000000 ( k=1 ) ) await=1 sleep=50 exit=7",
-        per,
+        mode,
         7,
     )
     assert machine.values(by="region")["a"] == 5
@@ -82,19 +82,20 @@ def test_the_hook_installs_no_signal_handlers(machine):
     assert caught(LD_PRELOAD=HOOK) == caught()
 
 
-@both
-def test_a_graph_is_captured_and_counted(machine, per):
-    machine.measure("k=1 push=a capture k=2 k=4 captured graph graph pop k=8", per)
+@in_every_mode
+def test_a_graph_is_captured_and_counted(machine, mode):
+    machine.measure("k=1 push=a capture k=2 k=4 captured graph graph pop k=8", mode)
     assert machine.values(by="region") == {"": 9, "a": 12}
     assert list(machine.report()["launches"]["not_run"].values()) == [2]
 
 
-@both
-def test_capture_while_another_thread_launches(machine, per):
+@in_every_mode
+def test_capture_while_another_thread_launches(machine, mode):
     other = "thread ( name=other k=1 post=1 await=2 times=50 ( k=1 ) post=3 await=4 k=1 )"
+    capture = "capture k=2 post=2 await=3 k=4 captured post=4"
     machine.measure(
-        f"ready {other} await=1 capture k=2 post=2 await=3 k=4 captured post=4 join push=g graph pop",
-        per,
+        f"ready {other} await=1 {capture} join push=g graph pop",
+        mode,
     )
     assert machine.values(by="region")["g"] == 6
     assert list(machine.report()["launches"]["lost"].values()) == [50]
@@ -105,15 +106,17 @@ def test_a_graph_built_before_measuring_began(machine):
     assert machine.values() == {"a:graph 1": 6}
 
 
-def test_a_kernel_that_waits_for_the_host_finishes_per_region(machine):
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_kernel_that_waits_for_the_host_finishes_per_region(machine, engine):
     steps = "k=1 push=a waiter k=2 pop push=b k=4 release pop push=c k=8 pop"
-    machine.measure(steps, "--per region --wait 0.2")
+    machine.measure(steps, f"{engine} --per region --wait 0.2")
     values = machine.values()
     assert (values[""], values["a"][1], values["b"][1], values["c"]) == (1, "shared", "shared", 8)
 
 
-def test_nccl_kernels_are_left_alone(machine):
-    result = machine.measure("k=1 waiter=ncclDevKernel_waiter k=2 release sync k=4", "--wait 0.2")
+@pytest.mark.parametrize("engine", ENGINES)
+def test_nccl_kernels_are_left_alone(machine, engine):
+    result = machine.measure("k=1 waiter=ncclDevKernel_waiter k=2 release sync k=4", f"{engine} --wait 0.2")
     assert machine.sequence() == [1, 4]
     assert "kernels that communicate" in result.err
 
@@ -122,14 +125,14 @@ def test_a_launch_that_blocks_is_named_with_the_flag_that_skips_it(machine):
     steps = "k=1 thread ( sleep=2000 release ) waiter join"
     result = machine.measure(steps, "--engine range --wait 0.3")
     assert result.times_said("--kernel-exclude 'waiter'") == 1
-    machine.measure("k=1 waiter release sync k=2", "--kernel-exclude waiter")
+    machine.measure("k=1 waiter release sync k=2", "--engine range --kernel-exclude waiter")
     assert machine.sequence() == [1, 2]
 
 
-@both
-def test_contexts_resets_and_failed_launches(machine, per):
+@in_every_mode
+def test_contexts_resets_and_failed_launches(machine, mode):
     steps = "push=a k=1 bad k=2 reset name=b k=4 pop push=c context k=8 bad primary k=16 pop"
-    machine.measure(steps, per)
+    machine.measure(steps, mode)
     assert machine.values(by="region") == {"a": 7, "c": 24}
     assert machine.report()["launches"]["not_run"] == {"the driver rejected them": 2}
 
@@ -192,13 +195,17 @@ class TestOnTheFake:
         assert machine.values(run="my run") == {"bump": 5}
 
     def test_a_panic_inside_nvcd(self, machine):
-        result = machine.measure("k=1 k=2 k=3", "--strict", 125, FAKE_QUIRKS="absurd_count")
+        result = machine.measure("k=1 k=2 k=3", "--engine range --strict", 125, FAKE_QUIRKS="absurd_count")
         assert result.out == "scene: ok\n"
         assert result.times_said("fault in nvcd itself") == 1
 
     @pytest.mark.parametrize(
         ("flags", "steps"),
-        [("", "times={} ( k=1 )"), ("--per region", "times={} ( push=a k=1 pop )")],
+        [
+            ("--engine range", "times={} ( k=1 )"),
+            ("--engine range --per region", "times={} ( push=a k=1 pop )"),
+            ("--engine sampler --interval 20", "times={} ( k=1 )"),
+        ],
     )
     def test_memory_is_flat(self, machine, flags, steps):
         first, rest = steps.format(20_000), steps.format(100_000)

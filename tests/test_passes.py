@@ -53,7 +53,8 @@ class TestOnTheFake:
         assert machine.values()["bump"][1] == "estimated"
 
     def test_rerun_resumes(self, machine):
-        script = f"test $NVCD_PASS = 2 -a ! -e go && echo waiting && exec sleep 30; echo ran; {scene('')[0]} k=3"
+        stall = "test $NVCD_PASS = 2 -a ! -e go && echo waiting && exec sleep 30"
+        script = f"{stall}; echo ran; {scene('')[0]} k=3"
         command = [
             "nvcd-run",
             "-e",

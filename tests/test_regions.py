@@ -1,15 +1,15 @@
 """Regions, and whose a launch is."""
 
 import pytest
-from harness import DURATION, WARPS, scene
+from harness import MODES, DURATION, WARPS, scene
 
-both = pytest.mark.parametrize("per", ["--per launch", "--per region"])
+in_every_mode = pytest.mark.parametrize("mode", MODES)
 
 
-@both
-def test_every_kind_of_nvtx_range_is_a_region(machine, per):
+@in_every_mode
+def test_every_kind_of_nvtx_range_is_a_region(machine, mode):
     steps = "k=1 push=a k=2 wide=b k=4 pop domain=c k=8 pop k=16 undomain start=d k=32 thread ( k=64 stop ) join k=128"
-    machine.measure(steps, per)
+    machine.measure(steps, mode)
     expected = {"": 129, "a": 14, "a/b": 4, "a/c": 8, "c": 16, "d": 96}
     assert machine.values(by="region") == expected
 
@@ -19,10 +19,10 @@ def test_a_visit_with_no_launch_reads_zero(machine):
     assert machine.sequence() == [5, 0, 3]
 
 
-@both
-def test_a_thread_with_no_region_works_for_the_one_that_has(machine, per):
+@in_every_mode
+def test_a_thread_with_no_region_works_for_the_one_that_has(machine, mode):
     steps = "ready push=backward k=1 thread ( k=2 ) join pop"
-    machine.measure(steps, per)
+    machine.measure(steps, mode)
     assert machine.values(by="region") == {"backward": 3}
     assert [row["adopted"] for row in machine.report()["rows"]] == [1]
 

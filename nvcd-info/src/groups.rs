@@ -4,6 +4,7 @@ use crate::target::Target;
 use crate::{Answer, print};
 use nvcd_core::catalog::domains::{describe, domain_name, unit_of};
 use nvcd_core::catalog::{Catalog, Chip};
+use nvcd_core::cupti::host::Profiler;
 use nvcd_core::plan::pack::{self, Packing};
 use nvcd_core::plan::{Progress, group_file};
 use nvcd_core::{Error, Result};
@@ -89,9 +90,10 @@ fn write(
     group_file::write(&folder.join("multipass.csv"), &alone)?;
 
     let (chip, lines, multipass) = (&catalog.chip.name, packing.groups.len(), alone.len());
+    let engine = if catalog.chip.profiler == Profiler::Sampler { " --engine sampler" } else { "" };
     let readme = format!(
         "# Counter groups for {chip}\n\n\
-         Written by `nvcd-info --chip {chip} -n {size}`. A domain is a hardware unit. Each line of a domain's file\n\
+         Written by `nvcd-info --chip {chip} -n {size}{engine}`. A domain is a hardware unit. Each line of a domain's file\n\
          takes one pass, and can go in `BENCH_EVENTS` as it is. A name with no rollup means its `.sum`.\n\
          The {multipass} counters in `multipass.csv` need several passes even alone.\n\n\
          | Domain | Counters | Lines | What it is |\n|---|---|---|---|\n{table}"

@@ -8,6 +8,7 @@ mod plan;
 mod target;
 
 use clap::{ArgGroup, Parser};
+use nvcd_core::cupti::host::Profiler;
 use nvcd_core::{Error, Result};
 use std::ffi::OsString;
 use std::io::Write;
@@ -50,6 +51,9 @@ struct Options {
     /// Try to read a counter, and if that fails give the cause and the cure
     #[arg(long)]
     check: bool,
+    /// Answer for this engine: the sampler has its own counters, and fits fewer in a pass
+    #[arg(long, value_parser = ["range", "sampler"], default_value = "range", conflicts_with = "check")]
+    engine: String,
     /// Print JSON
     #[arg(long, conflicts_with = "size")]
     json: bool,
@@ -78,16 +82,15 @@ fn run(options: &Options) -> Result<ExitCode> {
         show(answer)?;
         return Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::from(2) });
     }
-    let one = || {
-        Target::find(options.chip.as_deref(), options.device.or(Some(0)))
-            .map(|mut all| all.remove(0))
-    };
+    let profiler = if options.engine == "sampler" { Profiler::Sampler } else { Profiler::Range };
+    let find = |device| Target::find(options.chip.as_deref(), device, profiler);
+    let one = || find(options.device.or(Some(0))).map(|mut all| all.remove(0));
     match (&options.list, &options.explain, &options.plan) {
         (Some(pattern), ..) => show(list::list(&one()?.catalog()?, pattern)?)?,
         (_, Some(name), _) => show(explain::explain(&one()?.catalog()?, name.trim())?)?,
         (.., Some(names)) => show(plan::plan(&one()?.chip, names)?)?,
         _ => {
-            let targets = Target::find(options.chip.as_deref(), options.device)?;
+            let targets = find(options.device)?;
             match options.size {
                 Some(size) => groups::write_all(&targets, size as usize, &options.output)?,
                 None => show(groups::overview(&targets)?)?,

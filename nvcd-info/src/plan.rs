@@ -4,14 +4,18 @@ use crate::Answer;
 use nvcd_core::Result;
 use nvcd_core::catalog::sets::Set;
 use nvcd_core::catalog::{Catalog, Chip, Origin};
+use nvcd_core::cupti::host::Profiler;
 use nvcd_core::plan::{Options, Progress, Schedule};
 use nvcd_core::request::variables::{self, Variables};
-use nvcd_core::request::{Passes, Request};
+use nvcd_core::request::{EngineKind, Passes, Request};
+use nvcd_records::Plan;
 use serde_json::json;
 use std::ffi::OsStr;
 
 pub fn plan(chip: &Chip, list: &OsStr) -> Result<Answer> {
-    let request = request_for(chip, list)?;
+    let engine =
+        if chip.profiler == Profiler::Sampler { EngineKind::Sampler } else { EngineKind::Range };
+    let request = Request { engine: Some(engine), ..request_for(chip, list)? };
     let progress = Progress::on_stderr("nvcd-info");
     let by = |way| {
         let options = Options { progress: Some(&progress), ..Options::default() };
@@ -40,12 +44,24 @@ pub fn plan(chip: &Chip, list: &OsStr) -> Result<Answer> {
             )
         }
     }
+    let auto = Schedule::new(
+        chip,
+        &Request { engine: None, passes: None, ..request.clone() },
+        Options::default(),
+    )
+    .ok();
+    if let Some(Plan { engine, note, .. }) = auto.as_ref().map(|it| &it.plan) {
+        text += &format!(
+            "--engine auto takes the {engine} engine{}.\n",
+            note.as_ref().map_or(String::new(), |note| format!(": {note}"))
+        );
+    }
     let way = |schedule: &Result<Schedule>| match schedule {
         Ok(schedule) => json!({"passes": schedule.passes, "missing": left_out(schedule)}),
         Err(error) => json!({"refused": error.to_string()}),
     };
     let best = split.as_ref().or(replayed.as_ref()).ok();
-    let json = json!({"chip": chip.name, "passes": best.map(|it| it.passes), "groups": groups,
+    let json = json!({"chip": chip.name, "passes": best.map(|it| it.passes), "groups": groups, "auto": auto.map(|it| it.plan.engine),
         "metrics": best.map(|it| &it.plan.metrics), "rerun": way(&split), "replay": way(&replayed)});
     Ok(Answer { text, json })
 }
@@ -53,7 +69,7 @@ pub fn plan(chip: &Chip, list: &OsStr) -> Result<Answer> {
 /// A name that is both an old event and a set, as `branch` is, means the event.
 fn request_for(chip: &Chip, list: &OsStr) -> Result<Request> {
     let mut given = Variables::from_environment();
-    [variables::EVENTS, variables::METRICS, variables::SET, variables::PER]
+    [variables::EVENTS, variables::METRICS, variables::SET, variables::PER, variables::TIMELINE]
         .into_iter()
         .for_each(|name| given.remove(name));
     let text = list.to_string_lossy();

@@ -13,10 +13,10 @@ pub struct Target {
 
 impl Target {
     /// Never empty. With neither a chip nor a device, every device.
-    pub fn find(chip: Option<&str>, device: Option<u32>) -> Result<Vec<Self>> {
+    pub fn find(chip: Option<&str>, device: Option<u32>, profiler: Profiler) -> Result<Vec<Self>> {
         if let Some(name) = chip {
             return Ok(vec![Self {
-                chip: Chip::new(Cupti::get(None)?, name, Profiler::Range)?,
+                chip: Chip::new(Cupti::get(None)?, name, profiler)?,
                 device: None,
             }]);
         }
@@ -25,7 +25,9 @@ impl Target {
         let cupti = Cupti::get(Some(driver))?;
         devices
             .into_iter()
-            .map(|device| Ok(Self { chip: Chip::of(cupti, &device)?, device: Some(device) }))
+            .map(|device| {
+                Ok(Self { chip: Chip::of(cupti, &device)?.under(profiler), device: Some(device) })
+            })
             .collect()
     }
 
@@ -34,9 +36,11 @@ impl Target {
     }
 
     pub fn folder_name(&self) -> String {
-        self.device
+        let name = self
+            .device
             .as_ref()
-            .map_or(self.chip.name.clone(), |device| format!("device_{}", device.ordinal))
+            .map_or(self.chip.name.clone(), |device| format!("device_{}", device.ordinal));
+        name + if self.chip.profiler == Profiler::Sampler { "_sampler" } else { "" }
     }
 
     /// A device's begins as libnvcd's did.

@@ -34,6 +34,11 @@ pub enum Record {
         region: u32,
     },
     Skipped(Skipped),
+    /// The whole device's counts over some time, in a timeline run.
+    Sample {
+        plan: u32,
+        reading: Reading,
+    },
     Note(String),
     /// Why measuring stopped, or never began.
     Fault(String),
@@ -90,6 +95,9 @@ pub struct Plan {
     /// Indexes into `counters`. A reading holds one group's values, in this order.
     pub groups: Vec<Vec<usize>>,
     pub metrics: Vec<Metric>,
+    /// Why this engine was chosen, if a faster one was not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -171,6 +179,9 @@ pub struct Reading {
     pub values: Vec<Option<f64>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub doubts: Vec<Doubt>,
+    /// The start and the end, in nanoseconds on CUPTI's clock. Only the sampler knows them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<[u64; 2]>,
 }
 
 /// Grid, then block. All zeros for a graph.

@@ -49,7 +49,10 @@ pub fn account(tally: &Tally) -> String {
     let ways: BTreeSet<String> = tally
         .plans()
         .iter()
-        .map(|plan| format!("; {} engine on {}", plan.engine, plan.chip))
+        .map(|plan| {
+            let note = plan.note.as_ref().map_or(String::new(), |note| format!(" ({note})"));
+            format!("; {} engine on {}{note}", plan.engine, plan.chip)
+        })
         .collect();
     let runs = match tally.passes().len() {
         0 | 1 => String::new(),

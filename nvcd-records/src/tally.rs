@@ -144,7 +144,7 @@ impl Tally {
             Record::Skipped(skipped) => self.add_skipped(source, skipped)?,
             Record::Note(note) if !self.notes.contains(note) => self.notes.push(note.clone()),
             Record::Fault(fault) if !self.faults.contains(fault) => self.faults.push(fault.clone()),
-            Record::Note(_) | Record::Fault(_) => {}
+            Record::Note(_) | Record::Fault(_) | Record::Sample { .. } => {}
             Record::End { launches } => {
                 if let Some(unrecorded @ 1..) = launches.checked_sub(source.launches) {
                     self.accounts.add(unrecorded, Some(&Skip::Lost("they have no record".into())));

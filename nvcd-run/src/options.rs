@@ -34,9 +34,15 @@ pub struct Options {
     /// launch (the default) runs kernels one at a time; region does not [NVCD_PER]
     #[arg(long, value_name = "launch|region", help_heading = HOW)]
     per: Option<OsString>,
-    /// [NVCD_ENGINE]
-    #[arg(long, value_name = "auto|range", help_heading = HOW)]
+    /// auto (the default) takes the fast sampler if that can give it all exactly [NVCD_ENGINE]
+    #[arg(long, value_name = "auto|range|sampler", help_heading = HOW)]
     engine: Option<OsString>,
+    /// Record counters over time, with nothing serialised; a kernel's values are estimates [NVCD_TIMELINE]
+    #[arg(long, help_heading = HOW)]
+    timeline: bool,
+    /// Between the sampler's samples [NVCD_INTERVAL]
+    #[arg(long, value_name = "MICROSECONDS", help_heading = HOW)]
+    interval: Option<OsString>,
     /// How to get several passes: replay each kernel (the default), rotate the groups, or rerun the program [NVCD_PASSES]
     #[arg(long, value_name = "replay|rotate|rerun", help_heading = HOW)]
     passes: Option<OsString>,
@@ -136,6 +142,8 @@ impl Options {
             (SET, joined(&self.set, ",")),
             (PER, self.per.clone()),
             (ENGINE, self.engine.clone()),
+            (TIMELINE, self.timeline.then(|| "1".into())),
+            (INTERVAL, self.interval.clone()),
             (PASSES, self.passes.clone()),
             (PASS, self.pass.clone()),
             (STRICT_THREADS, self.strict_threads.then(|| "1".into())),

@@ -3,6 +3,7 @@
 pub mod domains;
 pub mod old_names;
 mod resolve;
+pub mod sampling;
 pub mod sets;
 
 pub use resolve::{Origin, Resolved};
@@ -10,7 +11,7 @@ pub use resolve::{Origin, Resolved};
 use crate::cupti::host::{Config, Host, Kind, Profiler, Properties};
 use crate::cupti::{Cupti, Names};
 use crate::error::{Error, Result};
-use nvcd_records::Combine;
+use nvcd_records::{Combine, DURATION};
 use rustc_hash::FxHashMap;
 
 pub const ROLLUPS: [&str; 4] = [".sum", ".avg", ".max", ".min"];
@@ -41,7 +42,18 @@ impl Chip {
     }
 
     pub fn configure<S: AsRef<str>>(&self, metrics: impl IntoIterator<Item = S>) -> Result<Config> {
-        Host::new(self.cupti, &self.name, self.profiler)?.configure(Names::new(metrics))
+        let host = Host::new(self.cupti, &self.name, self.profiler)?;
+        if self.profiler == Profiler::Range {
+            return host.configure(Names::new(metrics));
+        }
+        // The sampler takes the duration from timestamps.
+        let sampled: Vec<S> =
+            metrics.into_iter().filter(|name| name.as_ref() != DURATION).collect();
+        host.configure(if sampled.is_empty() {
+            Names::new([sampling::WITNESS])
+        } else {
+            Names::new(sampled)
+        })
     }
 
     /// By CUPTI's own scheduler. `None` if the metrics cannot share a configuration.

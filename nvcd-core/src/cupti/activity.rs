@@ -1,4 +1,4 @@
-//! Kernel timestamps, from the Activity API.
+//! When kernels and graphs ran, from the Activity API.
 
 use super::Cupti;
 use crate::error::Result;
@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-const BUFFER_BYTES: usize = 1 << 20;
-/// Records that nobody claims, such as a graph's nodes, are dropped beyond this many.
+/// CUPTI hands a buffer over when it is full, so a small one keeps records prompt.
+const BUFFER_BYTES: usize = 128 << 10;
+/// Records that nobody claims are dropped beyond this many.
 const MAX_UNCLAIMED: usize = 1 << 17;
 
 /// Nanoseconds on CUPTI's clock.
@@ -18,44 +19,69 @@ pub struct Interval {
     pub end: u64,
 }
 
+impl Interval {
+    pub fn length(self) -> u64 {
+        self.end.saturating_sub(self.start)
+    }
+
+    pub fn overlap(self, other: Self) -> u64 {
+        self.end.min(other.end).saturating_sub(self.start.max(other.start))
+    }
+
+    pub fn widened(self, by: u64) -> Self {
+        Self { start: self.start.saturating_sub(by), end: self.end.saturating_add(by) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Traced {
+    /// They run one at a time, and are not changed.
+    Kernels = sys::CUPTI_ACTIVITY_KIND_KERNEL as isize,
+    /// They overlap as they would, but CUPTI adds instructions to them.
+    ConcurrentKernels = sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL as isize,
+    /// Each as a whole.
+    Graphs = sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE as isize,
+}
+
 /// By the correlation id of the launch.
 static FINISHED: Mutex<BTreeMap<u32, Interval>> = Mutex::new(BTreeMap::new());
-/// Tracing is one switch for the process, so devices count their use of it.
-static USERS: Mutex<usize> = Mutex::new(0);
+/// Tracing is one switch for the process, so devices note their use of it.
+static IN_USE: Mutex<Vec<Traced>> = Mutex::new(Vec::new());
 
-/// Kernels launched while one of these lives are timed, and run one at a time.
-pub struct KernelTiming(&'static Cupti);
+/// What is launched while one of these lives is timed.
+pub struct Tracing(&'static Cupti, Traced);
 
-impl KernelTiming {
-    pub fn start(cupti: &'static Cupti) -> Result<Self> {
+impl Tracing {
+    pub fn start(cupti: &'static Cupti, traced: Traced) -> Result<Self> {
         static REGISTERED: OnceLock<Result<()>> = OnceLock::new();
         // SAFETY: both callbacks live as long as the process.
         let register =
             || unsafe { call!(cupti, cuptiActivityRegisterCallbacks(Some(lend), Some(take_back))) };
         REGISTERED.get_or_init(register).clone()?;
-        let mut users = USERS.lock();
-        if *users == 0 {
-            // CONCURRENT_KERNEL would add instructions to the kernels.
+        let mut in_use = IN_USE.lock();
+        if !in_use.contains(&traced) {
             // SAFETY: it takes no pointers.
-            unsafe { call!(cupti, cuptiActivityEnable(sys::CUPTI_ACTIVITY_KIND_KERNEL)) }?;
+            unsafe { call!(cupti, cuptiActivityEnable(traced as u32)) }?;
         }
-        *users += 1;
-        Ok(Self(cupti))
+        in_use.push(traced);
+        Ok(Self(cupti, traced))
     }
 }
 
-impl Drop for KernelTiming {
+impl Drop for Tracing {
     fn drop(&mut self) {
-        let mut users = USERS.lock();
-        *users -= 1;
-        if *users == 0 {
+        let mut in_use = IN_USE.lock();
+        if let Some(at) = in_use.iter().position(|&traced| traced == self.1) {
+            in_use.swap_remove(at);
+        }
+        if !in_use.contains(&self.1) {
             // SAFETY: it takes no pointers.
-            let _ = unsafe { call!(self.0, cuptiActivityDisable(sys::CUPTI_ACTIVITY_KIND_KERNEL)) };
+            let _ = unsafe { call!(self.0, cuptiActivityDisable(self.1 as u32)) };
         }
     }
 }
 
-/// Has CUPTI hand over the records of finished kernels.
+/// Has CUPTI hand over each buffer whose work has all finished.
 pub fn flush(cupti: &Cupti) -> Result<()> {
     // SAFETY: it takes no pointers.
     unsafe { call!(cupti, cuptiActivityFlushAll(0)) }
@@ -63,6 +89,13 @@ pub fn flush(cupti: &Cupti) -> Result<()> {
 
 pub fn claim(correlation: u32) -> Option<Interval> {
     FINISHED.lock().remove(&correlation)
+}
+
+pub fn now(cupti: &Cupti) -> u64 {
+    let mut time = 0;
+    // SAFETY: it writes one u64.
+    let _ = unsafe { call!(cupti, cuptiGetTimestamp(&mut time)) };
+    time
 }
 
 unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
@@ -77,24 +110,42 @@ unsafe extern "C" fn take_back(_: sys::CUcontext, _: u32, buffer: *mut u8, _: us
         && let Ok(next) = &cupti.raw.cuptiActivityGetNextRecord
         && !crate::os::is_forked_child()
     {
-        let mut finished = FINISHED.lock();
-        let mut record = std::ptr::null_mut();
-        // SAFETY: CUPTI walks its own buffer. Every kernel record from CUDA 12 on begins as version 9 does.
+        let (mut found, mut record) = (Vec::new(), std::ptr::null_mut());
+        // SAFETY: CUPTI walks its own buffer.
         unsafe {
             while next(buffer, used, &mut record) == sys::CUPTI_SUCCESS {
-                let kernel = record.cast::<sys::CUpti_ActivityKernel9>();
-                if (*record).kind == sys::CUPTI_ACTIVITY_KIND_KERNEL
-                    && (*kernel).start < (*kernel).end
-                {
-                    let interval = Interval { start: (*kernel).start, end: (*kernel).end };
-                    finished.insert((*kernel).correlationId, interval);
-                }
+                found.extend(
+                    timing_in(record).filter(|(_, ran)| 0 < ran.start && ran.start < ran.end),
+                );
             }
         }
+        let mut finished = FINISHED.lock();
+        finished.extend(found);
         while finished.len() > MAX_UNCLAIMED {
             finished.pop_first();
         }
     }
     // SAFETY: it came from `lend`, and CUPTI is done with it.
     unsafe { libc::free(buffer.cast()) };
+}
+
+/// # Safety
+/// `record` is one of CUPTI's.
+unsafe fn timing_in(record: *const sys::CUpti_Activity) -> Option<(u32, Interval)> {
+    macro_rules! as_a {
+        ($kind:ident) => {{
+            let it = record.cast::<sys::$kind>();
+            Some(((*it).correlationId, Interval { start: (*it).start, end: (*it).end }))
+        }};
+    }
+    // SAFETY: from CUDA 12 on, every version of these records begins in the same way.
+    unsafe {
+        match (*record).kind {
+            sys::CUPTI_ACTIVITY_KIND_KERNEL | sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => {
+                as_a!(CUpti_ActivityKernel9)
+            }
+            sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE => as_a!(CUpti_ActivityGraphTrace2),
+            _ => None,
+        }
+    }
 }

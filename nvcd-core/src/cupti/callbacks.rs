@@ -13,6 +13,9 @@ pub enum Event<'a> {
     Launched {
         succeeded: bool,
     },
+    /// A copy or a fill, which the driver may do with a kernel of its own.
+    Transferring(Context),
+    Transferred,
     CaptureBeginning(Stream),
     /// It ended, or failed to begin.
     CaptureOver(Stream),
@@ -112,10 +115,34 @@ impl Cupti {
             for id in (0..=HIGHEST_CALL_ID).filter(|&id| call_of(id).is_some()) {
                 call!(self, cuptiEnableCallback(1, handle, sys::CUPTI_CB_DOMAIN_DRIVER_API, id))?;
             }
+            for id in self.transfer_calls() {
+                call!(self, cuptiEnableCallback(1, handle, sys::CUPTI_CB_DOMAIN_DRIVER_API, id))?;
+            }
             let ending = sys::CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING;
             call!(self, cuptiEnableCallback(1, handle, sys::CUPTI_CB_DOMAIN_RESOURCE, ending))?;
         }
         Ok(Subscription { cupti: self, handle: handle as usize })
+    }
+}
+
+impl Cupti {
+    /// Found by name, since each release adds some.
+    fn transfer_calls(&self) -> impl Iterator<Item = u32> {
+        (1..2048).filter(|&id| {
+            let mut name = std::ptr::null();
+            // SAFETY: it leaves `name` null or points it at a static string.
+            let name = unsafe {
+                let _ = self
+                    .raw
+                    .cuptiGetCallbackName
+                    .as_ref()
+                    .map(|get| get(sys::CUPTI_CB_DOMAIN_DRIVER_API, id, &mut name));
+                c_bytes(name)
+            };
+            [&b"cuMemcpy"[..], b"cuMemset", b"cuMemPrefetch"]
+                .iter()
+                .any(|start| name.starts_with(start))
+        })
     }
 }
 
@@ -153,12 +180,15 @@ unsafe extern "C" fn dispatch(listener: *mut c_void, domain: u32, id: u32, data:
 /// # Safety
 /// `data` is what CUPTI passed with `id`.
 unsafe fn driver_event(id: u32, data: &sys::CUpti_CallbackData) -> Option<Event<'_>> {
-    let (call, is_per_thread) = call_of(id)?;
+    let is_entry = data.callbackSite == sys::CUPTI_API_ENTER;
+    let context = Context { handle: data.context, id: data.contextUid };
+    let Some((call, is_per_thread)) = call_of(id) else {
+        return Some(if is_entry { Event::Transferring(context) } else { Event::Transferred });
+    };
     let stream = |handle: sys::CUstream| match handle.is_null() && is_per_thread {
         true => Stream::PER_THREAD,
         false => Stream(handle as usize),
     };
-    let is_entry = data.callbackSite == sys::CUPTI_API_ENTER;
     // SAFETY: every capture call's first parameter is the stream, and at exit the status is there to read.
     unsafe {
         let succeeded = || *data.functionReturnValue.cast::<u32>() == sys::CUDA_SUCCESS;
@@ -181,7 +211,6 @@ unsafe fn driver_event(id: u32, data: &sys::CUpti_CallbackData) -> Option<Event<
                     Call::MultiDevice => (LaunchKind::MultiDevice, c_bytes(data.symbolName)),
                     _ => (LaunchKind::Kernel, c_bytes(data.symbolName)),
                 };
-                let context = Context { handle: data.context, id: data.contextUid };
                 let (stream, correlation) = (stream(handle), data.correlationId);
                 Some(Event::Launching(LaunchCall {
                     kind,

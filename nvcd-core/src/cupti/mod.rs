@@ -27,6 +27,8 @@ pub mod host;
 pub mod kernels;
 mod library;
 mod locate;
+pub mod nvml;
+pub mod pm;
 pub mod range;
 mod support;
 

@@ -27,6 +27,11 @@ impl Cupti {
         }
     }
 
+    pub fn can_sample(&self, device: &Device) -> bool {
+        self.raw.cuptiPmSamplingEnable.is_ok()
+            && self.check_api(device, sys::CUPTI_PROFILER_PM_SAMPLING).is_ok()
+    }
+
     pub fn check_support(&self, driver: &Driver, device: &Device) -> Result<()> {
         if driver
             .attribute(device.ordinal, sys::CU_DEVICE_ATTRIBUTE_MPS_ENABLED)
@@ -35,16 +40,17 @@ impl Cupti {
             let cure = "Stop the daemon (`echo quit | nvidia-cuda-mps-control`) for this run";
             return Err(Error::Unsupported(format!("it is shared through MPS. {cure}")));
         }
+        self.check_api(device, sys::CUPTI_PROFILER_RANGE_PROFILING)
+    }
+
+    fn check_api(&self, device: &Device, api: u32) -> Result<()> {
         self.start_profiler()?;
         // SAFETY: the struct holds no pointers.
         let support = unsafe {
             call_with!(
                 self,
                 cuptiProfilerDeviceSupported,
-                CUpti_Profiler_DeviceSupported_Params {
-                    cuDevice: device.ordinal as i32,
-                    api: sys::CUPTI_PROFILER_RANGE_PROFILING,
-                }
+                CUpti_Profiler_DeviceSupported_Params { cuDevice: device.ordinal as i32, api: api }
             )
         }?;
         if support.isSupported == sys::CUPTI_PROFILER_CONFIGURATION_SUPPORTED {

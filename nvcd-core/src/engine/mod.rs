@@ -1,23 +1,34 @@
 //! The ways to read counters, behind one trait.
 
 mod range;
+mod sampler;
 mod turns;
 
 use crate::cupti::{Context, Cupti, Driver};
 use crate::error::Result;
 use crate::plan::Schedule;
 use crate::request::{EngineKind, Passes};
-use nvcd_records::{Reading, Reason};
+use nvcd_records::{Per, Reading, Reason};
 use std::sync::Arc;
+use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
     Kernel {
         correlation: u32,
     },
-    Graph,
+    Graph {
+        correlation: u32,
+    },
     /// Any number of launches, between two region boundaries.
     Span,
+}
+
+/// Work that is not measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Other {
+    Launch,
+    Transfer,
 }
 
 pub type Outcome = std::result::Result<Reading, Reason>;
@@ -30,17 +41,30 @@ pub trait Engine: Send {
     /// The work has been submitted, or the driver has rejected it, in which case it has no outcome.
     fn close(&mut self, ran: bool) -> Result<()>;
 
-    /// Whether it has to be told of work that is not to be measured.
-    fn is_watching(&self) -> bool;
+    /// For an engine that lets launches overlap, this takes the place of `close`.
+    fn submitted(&mut self, _work: Work, _is_measured: bool) {}
 
-    /// Work that is not to be measured comes next.
-    fn pass_by(&mut self) -> Result<()>;
+    /// Whether it has to be told before such work.
+    fn is_watching(&self, other: Other) -> bool;
+
+    /// Such work comes next.
+    fn pass_by(&mut self, other: Other, is_idle: bool) -> Result<()>;
+
+    /// Called several times a second, whatever the GPU is doing. True asks for a drain.
+    fn tend(&mut self) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Finishes the outcomes of all closed work. The GPU is idle.
     fn drain(&mut self) -> Result<()>;
 
     /// Outcomes come in the order of their work.
     fn take(&mut self) -> Option<Outcome>;
+
+    /// Counters over time.
+    fn take_samples(&mut self) -> Vec<Reading> {
+        Vec::new()
+    }
 }
 
 /// What an engine is made from.
@@ -51,6 +75,8 @@ pub struct Setup {
     pub context: Context,
     pub ordinal: u32,
     pub schedule: Arc<Schedule>,
+    /// Between samples.
+    pub interval: Duration,
 }
 
 impl Setup {
@@ -69,15 +95,29 @@ impl Setup {
     fn for_group(&self, group: usize, length: usize) -> Result<Box<dyn Engine>> {
         match self.schedule.engine {
             EngineKind::Range => Ok(Box::new(range::RangeEngine::new(self.clone(), group, length))),
+            EngineKind::Sampler => Ok(Box::new(sampler::Fenced::new(self.clone(), group)?)),
+            EngineKind::Timeline => Ok(Box::new(sampler::Timeline::new(self.clone(), group)?)),
         }
     }
+}
+
+/// The shortest at which the decoder keeps up, where each launch waits for one. Otherwise a cheap one.
+pub fn default_interval(engine: EngineKind, per: Per) -> Duration {
+    // Launching, decoding and evaluating each keep a core busy.
+    let has_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() >= 3);
+    Duration::from_micros(match (engine, per) {
+        _ if !has_cores => 250,
+        (EngineKind::Sampler, Per::Launch) => 40,
+        (EngineKind::Timeline, _) => 100,
+        _ => 250,
+    })
 }
 
 /// Why measuring `work` under `schedule` could harm the program.
 pub fn refusal(schedule: &Schedule, work: Work, communicates: bool) -> Option<&'static str> {
     match work {
         _ if schedule.way != Some(Passes::Replay) => None,
-        Work::Graph => Some("a graph is never replayed; use --passes rotate or rerun"),
+        Work::Graph { .. } => Some("a graph is never replayed; use --passes rotate or rerun"),
         _ if communicates => {
             Some("a kernel that communicates is never replayed; use --passes rotate or rerun")
         }

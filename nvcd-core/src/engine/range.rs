@@ -5,9 +5,9 @@
 //! they are pushed around, but inflate a short kernel's time. Changing over takes a new profiler,
 //! so the engine begins with auto ranges and changes at most once.
 
-use super::{Engine, Outcome, Setup, Work};
+use super::{Engine, Other, Outcome, Setup, Work};
 use crate::catalog::depends_on_time;
-use crate::cupti::activity::{self, KernelTiming};
+use crate::cupti::activity::{self, Traced, Tracing};
 use crate::cupti::range::{Mode, RangeProfiler};
 use crate::error::Result;
 use crate::request::Passes;
@@ -26,7 +26,7 @@ pub struct RangeEngine {
     profiler: Option<RangeProfiler>,
     /// The work of each range in the running batch. A rejected launch leaves a user range empty.
     batch: Vec<Option<Work>>,
-    timing: Option<KernelTiming>,
+    timing: Option<Tracing>,
     /// Some pairs of CUPTI and program give no auto ranges and no error, so the first batch is short.
     is_proven: bool,
     gaps: usize,
@@ -77,7 +77,7 @@ impl RangeEngine {
     }
 
     fn reading(&self, names: &[&str], work: Work, values: Vec<Option<f64>>) -> Reading {
-        let mut reading = Reading { group: self.group, values, doubts: Vec::new() };
+        let mut reading = Reading { group: self.group, values, ..Reading::default() };
         if self.mode != Mode::User || work == Work::Span {
             return reading;
         }
@@ -87,7 +87,7 @@ impl RangeEngine {
             && let Some(ran) = activity::claim(correlation)
             && let Some(at) = names.iter().position(|&name| name == DURATION)
         {
-            reading.values[at] = Some((ran.end - ran.start) as f64);
+            reading.values[at] = Some(ran.length() as f64);
             inflated.retain(|&other| other != at);
         }
         if !inflated.is_empty() {
@@ -107,7 +107,8 @@ impl Engine for RangeEngine {
         self.running()?;
         if self.mode == Mode::User {
             // Without it the duration is only marked as estimated.
-            self.timing = is_kernel.then(|| KernelTiming::start(self.setup.cupti).ok()).flatten();
+            self.timing =
+                is_kernel.then(|| Tracing::start(self.setup.cupti, Traced::Kernels).ok()).flatten();
             self.running()?.push()?;
         }
         self.batch.push(Some(work));
@@ -127,11 +128,13 @@ impl Engine for RangeEngine {
         if is_trial || self.batch.len() >= self.running()?.capacity { self.drain() } else { Ok(()) }
     }
 
-    fn is_watching(&self) -> bool {
-        self.mode != Mode::User && self.profiler.as_ref().is_some_and(RangeProfiler::is_running)
+    fn is_watching(&self, other: Other) -> bool {
+        other == Other::Launch
+            && self.mode != Mode::User
+            && self.profiler.as_ref().is_some_and(RangeProfiler::is_running)
     }
 
-    fn pass_by(&mut self) -> Result<()> {
+    fn pass_by(&mut self, _: Other, _: bool) -> Result<()> {
         self.gaps += 1;
         self.drain()
     }

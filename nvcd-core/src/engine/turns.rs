@@ -4,7 +4,7 @@
 //! for every group to see a short program, and later rounds' are long. Their order and length are
 //! random, so that they cannot fall into step with the program.
 
-use super::{Engine, Outcome, Work};
+use super::{Engine, Other, Outcome, Work};
 use crate::error::Result;
 use crate::random::Random;
 use std::collections::VecDeque;
@@ -75,16 +75,20 @@ impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>> + Send> Engine for Tur
         self.with_engine(|engine| engine.close(ran))
     }
 
-    fn is_watching(&self) -> bool {
-        self.turn.as_ref().is_some_and(|turn| turn.engine.is_watching())
+    fn is_watching(&self, other: Other) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.engine.is_watching(other))
     }
 
-    fn pass_by(&mut self) -> Result<()> {
-        self.with_engine(|engine| engine.pass_by())
+    fn pass_by(&mut self, other: Other, is_idle: bool) -> Result<()> {
+        self.with_engine(|engine| engine.pass_by(other, is_idle))
     }
 
     fn drain(&mut self) -> Result<()> {
         self.with_engine(|engine| engine.drain())
+    }
+
+    fn tend(&mut self) -> Result<bool> {
+        self.turn.as_mut().map_or(Ok(false), |turn| turn.engine.tend())
     }
 
     fn take(&mut self) -> Option<Outcome> {

@@ -85,12 +85,11 @@ pub unsafe fn attach(get_table: GetExportTable) -> bool {
 /// # Safety
 /// `text` is null or a wide C string.
 unsafe fn narrow(text: *const libc::wchar_t) -> Vec<u8> {
+    if text.is_null() {
+        return Vec::new();
+    }
     // SAFETY: the caller's promise.
-    let units = if text.is_null() {
-        &[]
-    } else {
-        unsafe { std::slice::from_raw_parts(text, libc::wcslen(text)) }
-    };
+    let units = unsafe { std::slice::from_raw_parts(text, libc::wcslen(text)) };
     let letters = units
         .iter()
         .map(|&unit| char::from_u32(unit as u32).unwrap_or(char::REPLACEMENT_CHARACTER));

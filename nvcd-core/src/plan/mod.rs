@@ -1,5 +1,6 @@
 //! From a request to the groups that an engine measures.
 
+mod engines;
 pub mod group_file;
 pub mod pack;
 mod passes;
@@ -8,7 +9,7 @@ mod progress;
 pub use passes::Advice;
 pub use progress::Progress;
 
-use crate::catalog::{Catalog, Chip, Origin, ROLLUPS, Resolved, combine_of};
+use crate::catalog::{Chip, Origin, ROLLUPS, Resolved, combine_of};
 use crate::error::Result;
 use crate::request::{EngineKind, Passes, Request};
 use nvcd_records::{Counter, Formula, Metric, Plan};
@@ -35,6 +36,8 @@ pub struct Schedule {
 pub struct Options<'a> {
     /// Measure each event's mean and extremes too, as libnvcd's lines show them.
     pub rollups: bool,
+    /// Why `auto` must not take the sampler.
+    pub no_sampler: Option<&'a str>,
     /// Groups that an earlier call found for the same request and chip.
     pub groups: Option<&'a [Vec<String>]>,
     pub progress: Option<&'a Progress>,
@@ -42,14 +45,16 @@ pub struct Options<'a> {
 
 impl Schedule {
     pub fn new(chip: &Chip, request: &Request, options: Options) -> Result<Self> {
-        let catalog = Catalog::new(chip.clone())?;
-        let mut metrics = catalog.resolve(request)?;
-        drop_optional_to_fit(chip, &mut metrics);
-        let grouping = passes::group(chip, request, &mut metrics, options)?;
+        let obstacle = options
+            .no_sampler
+            .or(options.rollups.then_some("libnvcd's lines need each counter's extremes"));
+        let engines::Choice { engine, chip, mut metrics, note } =
+            engines::choose(chip, request, obstacle)?;
+        let grouping = passes::group(&chip, request, &mut metrics, options)?;
         Ok(Self {
-            chip: chip.clone(),
-            engine: EngineKind::Range,
-            plan: as_plan(chip, EngineKind::Range, &metrics, &grouping.groups),
+            plan: Plan { note, ..as_plan(&chip, engine, &metrics, &grouping.groups) },
+            chip,
+            engine,
             way: grouping.way,
             passes: grouping.passes,
             advice: grouping.advice,

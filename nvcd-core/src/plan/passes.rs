@@ -2,8 +2,9 @@
 
 use super::{Options, counters_of, pack};
 use crate::catalog::{Chip, Resolved, domains, is_patched_in};
+use crate::cupti::host::Profiler;
 use crate::error::{Error, Result};
-use crate::request::{Passes, Request};
+use crate::request::{EngineKind, Passes, Request};
 use nvcd_records::{DURATION, Doubt, Per, Quality};
 use rustc_hash::FxHashMap;
 use std::fmt;
@@ -14,7 +15,7 @@ const REPLAY_MILLISECONDS: usize = 10;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Advice {
     ReplayIsSlow { passes: usize },
-    RegionsRotate { passes: usize },
+    Rotating { passes: usize, why: &'static str },
 }
 
 impl fmt::Display for Advice {
@@ -27,9 +28,9 @@ impl fmt::Display for Advice {
                  --passes rerun (a run for each pass, exact), or fewer launches (-k, -c, --first)",
                 passes * REPLAY_MILLISECONDS
             ),
-            Self::RegionsRotate { passes } => write!(
+            Self::Rotating { passes, why } => write!(
                 out,
-                "this takes {passes} passes and a region cannot be replayed, so the groups take turns and \
+                "this takes {passes} passes and {why}, so the groups take turns and \
                  totals are estimated. --passes rerun is exact"
             ),
         }
@@ -61,14 +62,23 @@ pub fn group(
     }
     // A CUPTI that fails on everything must not be taken for one that finds no fit.
     chip.configure(&counters[..1])?;
-    match (request.passes, request.per) {
-        (None | Some(Passes::Replay), Per::Launch) => replayed(chip, metrics, options),
-        (Some(Passes::Replay), Per::Region) => Err(Error::Request(
-            "this takes several passes, and a region cannot be replayed. Use --passes rotate or --passes rerun".into(),
+    let no_replay = match (chip.profiler, request.per) {
+        (Profiler::Sampler, _) => Some("the sampler cannot replay"),
+        (_, Per::Region) => Some("a region cannot be replayed"),
+        _ => None,
+    };
+    match (request.passes, no_replay) {
+        (None | Some(Passes::Rotate), _) if request.engine == Some(EngineKind::Timeline) => Err(Error::Request(
+            "this takes several sampling passes, and a timeline has one. Ask for less (`nvcd-info --engine sampler --plan LIST` \
+             shows what fits), or use --passes rerun".into(),
         )),
-        (None, Per::Region) => {
+        (None | Some(Passes::Replay), None) => replayed(chip, metrics, options),
+        (Some(Passes::Replay), Some(why)) => {
+            Err(Error::Request(format!("this takes several passes, and {why}. Use --passes rotate or --passes rerun")))
+        }
+        (None, Some(why)) => {
             let mut grouping = split(chip, metrics, Passes::Rotate, options)?;
-            grouping.advice.extend(grouping.way.map(|_| Advice::RegionsRotate { passes: grouping.passes }));
+            grouping.advice.extend(grouping.way.map(|_| Advice::Rotating { passes: grouping.passes, why }));
             Ok(grouping)
         }
         (Some(way), _) => split(chip, metrics, way, options),

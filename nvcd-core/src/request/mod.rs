@@ -30,12 +30,16 @@ pub struct Request {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EngineKind {
     Range,
+    Sampler,
+    Timeline,
 }
 
 impl EngineKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Range => "range",
+            Self::Sampler => "sampler",
+            Self::Timeline => "timeline",
         }
     }
 }
@@ -56,6 +60,8 @@ pub struct Settings {
     pub strict_threads: bool,
     /// How long to wait for the GPU before giving up on a measurement.
     pub wait: Duration,
+    /// The sampler's, if the user chose it.
+    pub interval: Option<Duration>,
 }
 
 impl Settings {
@@ -63,6 +69,9 @@ impl Settings {
         let request = Request::read(given)?;
         let seconds = |text: &str| {
             Duration::try_from_secs_f64(text.parse().ok().filter(|&it| it <= 1e6)?).ok()
+        };
+        let microseconds = |text: &str| {
+            text.parse().ok().filter(|it| (10..=100_000).contains(it)).map(Duration::from_micros)
         };
         let pass =
             given.number(variables::PASS, 1)?.map(|pass| u32::try_from(pass).unwrap_or(u32::MAX));
@@ -76,6 +85,11 @@ impl Settings {
             filters: Filters::read(given, request.per)?,
             request,
             pass,
+            interval: given.parsed(
+                variables::INTERVAL,
+                "from 10 to 100000 microseconds",
+                microseconds,
+            )?,
             strict_threads: given.switch(variables::STRICT_THREADS)?.unwrap_or(false),
             wait: given
                 .parsed(variables::WAIT, "a number of seconds", seconds)?
@@ -97,17 +111,28 @@ impl Request {
         let sets = set_names.map(|name| Set::find(name, given)).collect::<Result<_>>()?;
 
         let per = [("launch", Per::Launch), ("region", Per::Region)];
-        let engines = [("auto", None), ("range", Some(EngineKind::Range))];
+        let engines = [
+            ("auto", None),
+            ("range", Some(EngineKind::Range)),
+            ("sampler", Some(EngineKind::Sampler)),
+        ];
         let passes =
             [("replay", Passes::Replay), ("rotate", Passes::Rotate), ("rerun", Passes::Rerun)];
-        Ok(Self {
-            events,
-            metrics,
-            sets,
-            per: given.choice(variables::PER, &per)?.unwrap_or_default(),
-            engine: given.choice(variables::ENGINE, &engines)?.flatten(),
-            passes: given.choice(variables::PASSES, &passes)?,
-        })
+        let (per, passes) = (
+            given.choice(variables::PER, &per)?.unwrap_or_default(),
+            given.choice(variables::PASSES, &passes)?,
+        );
+        let mut engine = given.choice(variables::ENGINE, &engines)?.flatten();
+        if given.switch(variables::TIMELINE)? == Some(true) {
+            if engine == Some(EngineKind::Range) || per == Per::Region {
+                let cure = "It samples each launch, and `nvcd-report --by region` adds them up";
+                return Err(Error::Request(format!(
+                    "--timeline goes with neither --engine range nor --per region. {cure}"
+                )));
+            }
+            engine = Some(EngineKind::Timeline);
+        }
+        Ok(Self { events, metrics, sets, per, engine, passes })
     }
 }
 

@@ -5,13 +5,14 @@ use super::meter::Meter;
 use super::regions::Visit;
 use super::select::Selector;
 use super::{Tracker, libnvcd};
-use crate::cupti::Context;
-use crate::engine::Setup;
+use crate::cupti::{Context, nvml};
+use crate::engine::{Setup, default_interval};
 use crate::error::{Error, Result};
 use crate::os;
-use nvcd_records::Reason;
+use crate::request::EngineKind;
+use nvcd_records::{Doubt, Quality, Reason};
 use parking_lot::Mutex;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 /// A change of context costs as much as hundreds of launches.
@@ -19,6 +20,7 @@ const MAX_CONTEXT_CHANGES: usize = 8;
 /// How old a reading may get before it is stored.
 pub const FLUSH_PERIOD: Duration = Duration::from_secs(1);
 pub const STILL_RUNNING: &str = "earlier work on the GPU outlasted the wait; see --wait";
+const CROWDED: &str = "another process is on the GPU, and the sampler counts the whole device";
 pub const CAPTURING: &str = "a graph was being captured meanwhile";
 
 pub struct Device {
@@ -28,6 +30,10 @@ pub struct Device {
     pub in_flight: AtomicUsize,
     /// The measured launch that is inside the driver, and since when.
     pub running: Mutex<Option<(Instant, &'static str)>>,
+    /// Its engine counts the whole device, so copies and other processes matter.
+    pub counts_everything: AtomicBool,
+    /// Another process had a context on it when nvcd last looked.
+    pub is_crowded: AtomicBool,
     pub state: Mutex<Option<State>>,
 }
 
@@ -49,13 +55,14 @@ pub type Guard = parking_lot::MappedMutexGuard<'static, State>;
 
 impl Device {
     pub fn new(info: nvcd_records::Device, is_taken: bool) -> Self {
-        Self {
-            info,
-            is_taken,
-            in_flight: AtomicUsize::new(0),
-            running: Mutex::new(None),
-            state: Mutex::new(None),
-        }
+        let (in_flight, running, counts_everything, is_crowded, state) = Default::default();
+        Self { info, is_taken, in_flight, running, counts_everything, is_crowded, state }
+    }
+
+    pub fn look_for_others(&self) -> bool {
+        let is_crowded = nvml::compute_processes(&self.info.uuid).is_some_and(|count| count > 1);
+        self.is_crowded.store(is_crowded, Ordering::Relaxed);
+        is_crowded
     }
 
     pub fn lock(&'static self, tracker: &'static Tracker) -> Guard {
@@ -106,6 +113,9 @@ impl State {
             self.retire_meter()?;
             self.context_changes += 1;
         }
+        if self.device.is_crowded.load(Ordering::Relaxed) && self.is_sampling_by_choice() {
+            let _ = self.retire_plan();
+        }
         if self.meter.is_none() {
             self.make_meter(context).map_err(|error| self.fail(&error))?;
         }
@@ -115,38 +125,74 @@ impl State {
     /// libnvcd's lines need more counters, and the first launches may come before its first region.
     pub fn replan_for_libnvcd(&mut self) {
         let is_outdated = self.ledger.planned.as_ref().is_some_and(|it| it.lines.is_none());
-        if is_outdated && libnvcd::prints_lines(self.tracker) && self.retire_meter().is_ok() {
-            self.ledger.write_skips(self.tracker);
-            self.ledger.planned = None;
+        if is_outdated && libnvcd::prints_lines(self.tracker) && self.retire_plan().is_ok() {
             self.selector.forget_calls();
         }
     }
 
+    fn retire_plan(&mut self) -> std::result::Result<(), Reason> {
+        self.retire_meter()?;
+        self.ledger.write_skips(self.tracker);
+        self.ledger.planned = None;
+        Ok(())
+    }
+
+    fn is_sampling_by_choice(&self) -> bool {
+        self.tracker.settings.request.engine.is_none() && self.engine() == Some(EngineKind::Sampler)
+    }
+
+    pub fn engine(&self) -> Option<EngineKind> {
+        self.ledger.planned.as_ref().map(|planned| planned.schedule.engine)
+    }
+
     fn make_meter(&mut self, context: Context) -> Result<()> {
+        if self.ledger.planned.is_some() {
+            return self.start_engine(context);
+        }
         let (tracker, info) = (self.tracker, &self.device.info);
-        let schedule = match &self.ledger.planned {
-            Some(planned) => planned.schedule.clone(),
-            None => self.ledger.planned.insert(tracker.plan(info)?).schedule.clone(),
+        let no_sampler = self.device.is_crowded.load(Ordering::Relaxed).then_some(CROWDED);
+        self.ledger.planned = Some(tracker.plan(info, no_sampler)?);
+        if self.is_sampling_by_choice() && self.device.look_for_others() {
+            self.ledger.planned = Some(tracker.plan(info, Some(CROWDED))?);
+        }
+        let mut started = self.start_engine(context);
+        if started.as_ref().is_err_and(|error| error.cupti_code().is_some())
+            && self.is_sampling_by_choice()
+        {
+            // A counter that only the sampler has leaves the first failure standing.
+            if let Ok(planned) = tracker.plan(info, Some("the sampler failed to start")) {
+                self.ledger.planned = Some(planned);
+                started = self.start_engine(context);
+            }
+        }
+        self.ledger.planned.iter().for_each(|planned| tracker.record_plan(planned, info));
+        self.device
+            .counts_everything
+            .store(self.engine() != Some(EngineKind::Range), Ordering::Relaxed);
+        started
+    }
+
+    fn start_engine(&mut self, context: Context) -> Result<()> {
+        let (Tracker { driver, cupti, settings, .. }, info) = (self.tracker, &self.device.info);
+        let Some(schedule) = self.ledger.planned.as_ref().map(|it| it.schedule.clone()) else {
+            return Ok(());
         };
         if !self.has_gpu_lock {
-            tracker.cupti.check_support(tracker.driver, info)?;
+            cupti.check_support(driver, info)?;
             if !os::lock_gpu(&info.uuid) {
                 return Err(Error::GpuLocked(info.uuid.clone()));
             }
             self.has_gpu_lock = true;
         }
         // A chip with fewer passes than another in the machine repeats its own.
-        let group =
-            tracker.settings.pass.map(|pass| (pass as usize - 1) % schedule.plan.groups.len());
-        let setup = Setup {
-            driver: tracker.driver,
-            cupti: tracker.cupti,
-            context,
-            ordinal: info.ordinal,
-            schedule,
-        };
-        let _entered = tracker.driver.enter(context)?;
-        self.meter = Some(Meter::new(setup, group, tracker.settings.wait)?);
+        let group = settings.pass.map(|pass| (pass as usize - 1) % schedule.plan.groups.len());
+        let interval = settings
+            .interval
+            .unwrap_or_else(|| default_interval(schedule.engine, settings.request.per));
+        let setup = Setup { driver, cupti, context, ordinal: info.ordinal, schedule, interval };
+        let _entered = driver.enter(context)?;
+        self.meter = Some(Meter::new(setup, group, settings.wait)?);
+        self.last_flush = Instant::now();
         Ok(())
     }
 
@@ -160,7 +206,13 @@ impl State {
             return Err(self.stopped.clone().unwrap_or("its context ended".into()));
         };
         let result = meter.entered(act);
-        while let Some(outcome) = meter.engine.take() {
+        let is_mixed = self.device.is_crowded.load(Ordering::Relaxed)
+            && self.device.counts_everything.load(Ordering::Relaxed);
+        self.ledger.write_samples(self.tracker, meter.engine.take_samples());
+        while let Some(mut outcome) = meter.engine.take() {
+            if let (Ok(reading), true) = (&mut outcome, is_mixed) {
+                reading.doubts.push(Doubt::new(Quality::Shared, CROWDED));
+            }
             self.ledger.settle(self.tracker, outcome);
             self.last_flush = Instant::now();
         }
@@ -182,19 +234,35 @@ impl State {
         if self.meter.is_some() {
             self.cut()?;
             self.wait_until_idle()?;
-            self.with_meter(|meter| meter.engine.drain())?;
+            self.with_meter(|meter| {
+                meter.is_tracing = false;
+                meter.engine.drain()
+            })?;
         }
         Ok(())
     }
 
+    /// The engine's housekeeping, which nothing in the program prompts.
+    pub fn tend(&mut self) {
+        if self.meter.is_some() && !self.tracker.captures.any() {
+            let wants_drain = self.with_meter(|meter| meter.engine.tend()) == Ok(true);
+            if wants_drain { self.flush_if_idle() } else { self.flush_if_due() }
+        }
+    }
+
     /// Stores what has waited for long, if that holds nothing up.
     pub fn flush_if_due(&mut self) {
-        if self.last_flush.elapsed() < FLUSH_PERIOD || self.tracker.captures.any() {
-            return;
+        if self.last_flush.elapsed() >= FLUSH_PERIOD && self.engine() != Some(EngineKind::Timeline)
+        {
+            self.flush_if_idle();
         }
+    }
+
+    fn flush_if_idle(&mut self) {
         let in_flight = &self.device.in_flight;
         let has_work = self.ledger.is_waiting() || self.segment.is_some();
-        let may_cut = self.segment.as_ref().is_none_or(|segment| !segment.is_in_use());
+        let may_cut = self.segment.as_ref().is_none_or(|segment| !segment.is_in_use())
+            && !self.tracker.captures.any();
         if has_work && may_cut && self.with_meter(|meter| meter.is_idle_now(in_flight)) == Ok(true)
         {
             let _ = self.flush();

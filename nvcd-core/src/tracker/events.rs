@@ -2,9 +2,11 @@
 
 use super::device::Device;
 use super::launches::Flight;
-use super::{TRACKER, Tracker};
+use super::{TRACKER, Tracker, ownership};
 use crate::cupti::Context;
 use crate::cupti::callbacks::{Event, LaunchCall};
+use crate::engine::Other;
+use crate::request::EngineKind;
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering;
@@ -14,6 +16,7 @@ thread_local! {
     static FLIGHT: RefCell<ManuallyDrop<Option<Flight>>> = const { RefCell::new(ManuallyDrop::new(None)) };
     /// The launch calls that this thread is inside. Only the outermost is the program's.
     static DEPTH: Cell<u32> = const { Cell::new(0) };
+    static TRANSFER: Cell<Option<&'static Device>> = const { Cell::new(None) };
     static LAST_CONTEXT: Cell<Option<(u32, &'static Device)>> = const { Cell::new(None) };
 }
 
@@ -40,12 +43,21 @@ impl Tracker {
                 }
             }
             Event::Launching(_) | Event::Launched { .. } => {}
+            Event::Transferring(context) => self.transferring(context),
+            Event::Transferred => {
+                _ = TRANSFER.take().map(|device| device.in_flight.fetch_sub(1, Ordering::Release))
+            }
             Event::CaptureBeginning(stream) => self.captures.begin(stream, || {
                 // Every device must be clear of the profiler first, however long a launch takes.
                 for device in self.devices() {
-                    if let Some(state) = device.state.lock().as_mut() {
+                    if let Some(state) = device
+                        .state
+                        .lock()
+                        .as_mut()
+                        .filter(|it| it.engine() != Some(EngineKind::Timeline))
+                    {
                         let _ = state.flush();
-                        state.stand_aside();
+                        state.stand_aside(Other::Launch);
                     }
                 }
             }),
@@ -76,6 +88,24 @@ impl Tracker {
         if let Some(device) = self.device_of(call.context) {
             let flight = Flight::begin(self, device, call);
             FLIGHT.with_borrow_mut(|slot| **slot = Some(flight));
+        }
+    }
+
+    fn transferring(&'static self, context: Context) {
+        let is_fenced = self.devices.get().is_some()
+            && self.settings.request.engine != Some(EngineKind::Timeline);
+        if !is_fenced || is_inside_launch() || TRANSFER.get().is_some() {
+            return;
+        }
+        if let Some(device) =
+            self.device_of(context).filter(|it| it.counts_everything.load(Ordering::Relaxed))
+        {
+            let place =
+                ownership::place_of_work(device.info.ordinal, !self.settings.strict_threads);
+            let mut state = device.lock(self);
+            state.let_pass(Other::Transfer, &place);
+            device.in_flight.fetch_add(1, Ordering::Relaxed);
+            TRANSFER.set(Some(device));
         }
     }
 

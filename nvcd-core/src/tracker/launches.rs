@@ -6,7 +6,8 @@ use super::regions::Place;
 use super::select::{Kernel, Verdict};
 use super::{Tracker, libnvcd, ownership};
 use crate::cupti::callbacks::{LaunchCall, LaunchKind};
-use crate::engine::{Work, refusal};
+use crate::engine::{Other, Work, refusal};
+use crate::request::EngineKind;
 use nvcd_records::{Per, Reason, Shape, Skip};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -22,6 +23,7 @@ pub struct Flight {
     n: u64,
     kernel: &'static Kernel,
     shape: Shape,
+    work: Work,
     place: Arc<Place>,
     route: Route,
     closes_window: bool,
@@ -31,14 +33,16 @@ enum Route {
     /// The lock keeps every other launch off the device.
     Alone(Guard),
     InSegment(u64),
+    /// On a timeline.
+    Traced,
     Skipped(Skip),
 }
 
 impl Flight {
     pub fn begin(tracker: &'static Tracker, device: &'static Device, call: &LaunchCall) -> Self {
         let is_captured = tracker.captures.holds(tracker.driver, call.stream);
-        let place =
-            ownership::place_of_launch(device.info.ordinal, !tracker.settings.strict_threads);
+        let place = ownership::place_of_work(device.info.ordinal, !tracker.settings.strict_threads);
+        place.visits.iter().for_each(|visit| _ = visit.devices.insert(device.info.ordinal));
         let mut state = device.lock(tracker);
         let n = tracker.launches.fetch_add(1, Ordering::Relaxed);
         let kernel = state.selector.kernel(tracker, call);
@@ -52,48 +56,66 @@ impl Flight {
             }
         };
 
+        let work = match call.kind {
+            LaunchKind::Graph { .. } => Work::Graph { correlation: call.correlation },
+            _ => Work::Kernel { correlation: call.correlation },
+        };
+        let flight = |route, place| Self {
+            device,
+            n,
+            kernel,
+            shape: call.shape,
+            work,
+            place,
+            route,
+            closes_window,
+        };
         let lost = |reason| Route::Skipped(Skip::Lost(reason));
-        let route = match (skip, tracker.settings.request.per) {
+        let request = &tracker.settings.request;
+        let route = match (skip, request.per) {
             (Some(skip), _) => Route::Skipped(skip),
             (None, Per::Region) => {
                 state.admit_to_segment(n, call, kernel, &place).map_or_else(lost, Route::InSegment)
             }
-            (None, Per::Launch) => match state.admit_alone(call, kernel) {
+            _ if request.engine == Some(EngineKind::Timeline) => {
+                state.admit_to_timeline(call, work).map_or_else(lost, |()| Route::Traced)
+            }
+            (None, Per::Launch) => match state.admit_alone(call, work, kernel) {
                 Err(reason) => lost(reason),
                 Ok(()) => {
                     *device.running.lock() = Some((Instant::now(), &kernel.name));
-                    return Self {
-                        device,
-                        n,
-                        kernel,
-                        shape: call.shape,
-                        place,
-                        route: Route::Alone(state),
-                        closes_window,
-                    };
+                    return flight(Route::Alone(state), place);
                 }
             },
         };
         if matches!(route, Route::Skipped(_)) && !is_captured {
-            state.let_pass(&place);
+            state.let_pass(Other::Launch, &place);
         }
         device.in_flight.fetch_add(1, Ordering::Relaxed);
-        Self { device, n, kernel, shape: call.shape, place, route, closes_window }
+        flight(route, place)
     }
 
     /// Whether it was the last launch that the user asked for.
     pub fn end(self, tracker: &'static Tracker, succeeded: bool) -> bool {
-        let Self { device, n, kernel, shape, place, route, closes_window } = self;
+        let Self { device, n, kernel, shape, work, place, route, closes_window } = self;
         if !matches!(route, Route::Alone(_)) {
             device.in_flight.fetch_sub(1, Ordering::Release);
         }
         let skip = |state: &mut State, why| {
             state.ledger.skip(tracker, Some((kernel, shape)), &place, 1, why)
         };
+        let expect = |state: &mut State| {
+            let shares =
+                vec![Share { place: place.clone(), launches: 1, adopted: place.is_adopted.into() }];
+            state.ledger.expect(Entry {
+                n,
+                kernel: Some((kernel, shape)),
+                shares,
+                has_graph: kernel.is_graph,
+                doubt: None,
+            });
+        };
         match route {
-            Route::Skipped(why) => {
-                skip(&mut device.lock(tracker), if succeeded { why } else { REJECTED })
-            }
             Route::InSegment(_) if succeeded => {}
             Route::InSegment(number) => {
                 let mut state = device.lock(tracker);
@@ -101,23 +123,31 @@ impl Flight {
                     skip(&mut state, REJECTED);
                 }
             }
+            Route::Skipped(_) | Route::Traced if !succeeded => {
+                skip(&mut device.lock(tracker), REJECTED)
+            }
+            Route::Skipped(why) => {
+                let mut state = device.lock(tracker);
+                if let Some(meter) =
+                    state.meter.as_mut().filter(|_| !matches!(why, Skip::NotRun(_)))
+                {
+                    meter.engine.submitted(work, false);
+                }
+                skip(&mut state, why);
+            }
+            Route::Traced => {
+                let mut state = device.lock(tracker);
+                match state.meter.as_mut().map(|meter| meter.engine.submitted(work, true)) {
+                    Some(()) => expect(&mut state),
+                    None => skip(&mut state, Skip::Lost("measuring stopped meanwhile".into())),
+                }
+                tracker.finish_before_cuda();
+            }
             Route::Alone(mut state) => {
                 if succeeded {
-                    let share = Share {
-                        place: place.clone(),
-                        launches: 1,
-                        adopted: place.is_adopted.into(),
-                    };
-                    let kernel_and_shape = Some((kernel, shape));
-                    state.ledger.expect(Entry {
-                        n,
-                        kernel: kernel_and_shape,
-                        shares: vec![share],
-                        has_graph: kernel.is_graph,
-                        doubt: None,
-                    });
+                    expect(&mut state)
                 } else {
-                    skip(&mut state, REJECTED);
+                    skip(&mut state, REJECTED)
                 }
                 let _ = state.with_meter(|meter| meter.engine.close(succeeded));
                 let began = device.running.lock().take();
@@ -139,17 +169,18 @@ impl Flight {
 }
 
 impl State {
-    fn admit_alone(&mut self, call: &LaunchCall, kernel: &Kernel) -> Result<(), Reason> {
+    fn admit_alone(
+        &mut self,
+        call: &LaunchCall,
+        work: Work,
+        kernel: &Kernel,
+    ) -> Result<(), Reason> {
         self.prepare(call.context)?;
-        let work = match call.kind {
-            LaunchKind::Kernel => Work::Kernel { correlation: call.correlation },
-            LaunchKind::Graph { .. } => Work::Graph,
-            LaunchKind::MultiDevice => {
-                return Err("they span several devices; use --per region".into());
-            }
-        };
+        if call.kind == LaunchKind::MultiDevice {
+            return Err("they span several devices; use --per region".into());
+        }
         if kernel.communicates && !self.tracker.settings.filters.names_kernels() {
-            return Err("kernels that communicate may hang if run alone; use --per region, or name them with -k".into());
+            return Err("kernels that communicate may hang if run alone; use --per region or --timeline, or name them with -k".into());
         }
         if let Some(reason) = self
             .ledger
@@ -161,6 +192,16 @@ impl State {
         }
         self.wait_until_idle()?;
         self.with_meter(|meter| meter.engine.open(work))
+    }
+
+    fn admit_to_timeline(&mut self, call: &LaunchCall, work: Work) -> Result<(), Reason> {
+        let is_running = self.meter.as_ref().is_some_and(|meter| meter.is_tracing)
+            && self.tracker.stopped.get().is_none();
+        if is_running {
+            return Ok(());
+        }
+        self.prepare(call.context)?;
+        self.with_meter(|meter| meter.engine.open(work).map(|()| meter.is_tracing = true))
     }
 
     fn admit_to_segment(
@@ -176,17 +217,18 @@ impl State {
         Ok(number)
     }
 
-    fn let_pass(&mut self, place: &Place) {
-        self.keep_out_of_segment(place);
-        self.stand_aside();
+    pub fn let_pass(&mut self, other: Other, place: &Place) {
+        self.keep_out_of_segment(other, place);
+        self.stand_aside(other);
     }
 
     /// Keeps the engine from taking the work that comes next.
-    pub fn stand_aside(&mut self) {
+    pub fn stand_aside(&mut self, other: Other) {
         if self.segment.is_none()
-            && self.meter.as_ref().is_some_and(|meter| meter.engine.is_watching())
+            && self.meter.as_ref().is_some_and(|meter| meter.engine.is_watching(other))
         {
-            let _ = self.with_meter(|meter| meter.engine.pass_by());
+            let is_idle = self.wait_until_idle().is_ok();
+            let _ = self.with_meter(|meter| meter.engine.pass_by(other, is_idle));
         }
     }
 }

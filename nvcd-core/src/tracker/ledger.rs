@@ -106,6 +106,14 @@ impl Ledger {
         }
     }
 
+    pub fn write_samples(&self, tracker: &Tracker, samples: Vec<Reading>) {
+        if let Some(planned) = &self.planned {
+            samples.into_iter().for_each(|reading| {
+                tracker.output().write(&Record::Sample { plan: planned.id, reading })
+            });
+        }
+    }
+
     pub fn write_skips(&mut self, tracker: &Tracker) {
         let plan = self.planned.as_ref().map(|planned| planned.id);
         let mut output = tracker.output();

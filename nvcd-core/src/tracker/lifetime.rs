@@ -145,8 +145,11 @@ impl Tracker {
             if let Some(mut state) =
                 device.lock_within(TICK / 8).filter(|_| self.stopped.get().is_none())
             {
-                state.flush_if_due();
+                state.tend();
                 state.ledger.write_skips(self);
+            }
+            if device.counts_everything.load(Ordering::Relaxed) && self.stopped.get().is_none() {
+                device.look_for_others();
             }
             let running = *device.running.lock();
             if let Some((_, kernel)) = running.filter(|(since, _)| {

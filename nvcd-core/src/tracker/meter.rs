@@ -14,6 +14,8 @@ const LEAST_PATIENCE: Duration = Duration::from_millis(50);
 pub struct Meter {
     pub context: Context,
     pub engine: Box<dyn Engine>,
+    /// A timeline is running, and needs no word before a launch.
+    pub is_tracing: bool,
     driver: &'static Driver,
     marker: Marker,
     /// The marker is behind work that outlasted a wait.
@@ -32,6 +34,7 @@ impl Meter {
             engine: setup.start(only_group)?,
             driver,
             marker,
+            is_tracing: false,
             is_overdue: false,
             patience,
         })

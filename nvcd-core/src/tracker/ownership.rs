@@ -144,8 +144,8 @@ fn with_process_visits(mut visits: Vec<Arc<Visit>>) -> Vec<Arc<Visit>> {
     visits
 }
 
-/// Where this thread's launch on `device` belongs.
-pub fn place_of_launch(device: u32, may_adopt: bool) -> Arc<Place> {
+/// Where this thread's work on `device` belongs.
+pub fn place_of_work(device: u32, may_adopt: bool) -> Arc<Place> {
     let changes = CHANGES.load(Ordering::Acquire);
     let cached = LOCAL.with_borrow(|local| match &local.place {
         Some((then, on, place)) if (*then, *on) == (changes, device) => Some(place.clone()),
@@ -159,7 +159,6 @@ pub fn place_of_launch(device: u32, may_adopt: bool) -> Arc<Place> {
         let adopted = (own.is_empty() && may_adopt).then(|| visits_of_sole_owner(device)).flatten();
         let is_adopted = adopted.is_some();
         let place = Arc::new(Place::new(with_process_visits(adopted.unwrap_or(own)), is_adopted));
-        place.visits.iter().for_each(|visit| _ = visit.devices.insert(device));
         let _ = REAPER.try_with(|_| ());
         LOCAL.with_borrow_mut(|local| local.place = Some((changes, device, place.clone())));
         place

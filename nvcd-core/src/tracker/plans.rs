@@ -18,10 +18,16 @@ pub struct Planned {
     pub lines: Option<libnvcd::Lines>,
 }
 
+/// What a plan depends on, besides the request and the chip.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Circumstances {
+    prints_lines: bool,
+    no_sampler: Option<&'static str>,
+}
+
 #[derive(Default)]
 pub struct Plans {
-    /// With whether each was made for libnvcd's lines.
-    schedules: Vec<(Arc<Schedule>, bool)>,
+    schedules: Vec<(Arc<Schedule>, Circumstances)>,
     recorded: u32,
 }
 
@@ -32,31 +38,51 @@ impl Plans {
 }
 
 impl Tracker {
-    pub(super) fn plan(&self, device: &Device) -> Result<Planned> {
+    /// `no_sampler` is why `auto` must not take the sampler, if that is known already.
+    pub(super) fn plan(
+        &self,
+        device: &Device,
+        no_sampler: Option<&'static str>,
+    ) -> Result<Planned> {
         let chip = Chip::of(self.cupti, device)?;
-        let rollups = libnvcd::prints_lines(self);
+        let no_sampler = no_sampler.or_else(|| {
+            (!self.cupti.can_sample(device)).then_some("this GPU or CUPTI cannot sample")
+        });
+        let now = Circumstances { prints_lines: libnvcd::prints_lines(self), no_sampler };
         let mut plans = self.plans.lock();
-        let known = plans
-            .schedules
-            .iter()
-            .position(|(it, lines)| it.chip.name == chip.name && *lines == rollups);
+        let known =
+            plans.schedules.iter().position(|(it, then)| it.chip.name == chip.name && *then == now);
         let index = known.unwrap_or(plans.schedules.len());
         if known.is_none() {
-            plans.schedules.push((self.schedule(&chip, rollups)?.into(), rollups));
+            plans.schedules.push((self.schedule(&chip, now)?.into(), now));
         }
-        let (schedule, id) = (plans.schedules[index].0.clone(), plans.recorded);
+        let schedule = plans.schedules[index].0.clone();
+        let id = plans.recorded;
         plans.recorded += 1;
-        self.output().write(&Record::Plan(
-            Plan { id, device: device.uuid.clone(), ..schedule.plan.clone() }.into(),
-        ));
-        Ok(Planned { id, index, lines: rollups.then(|| libnvcd::Lines::new(&schedule)), schedule })
+        Ok(Planned {
+            id,
+            index,
+            lines: now.prints_lines.then(|| libnvcd::Lines::new(&schedule)),
+            schedule,
+        })
     }
 
-    fn schedule(&self, chip: &Chip, rollups: bool) -> Result<Schedule> {
+    pub(super) fn record_plan(&self, planned: &Planned, device: &Device) {
+        let plan =
+            Plan { id: planned.id, device: device.uuid.clone(), ..planned.schedule.plan.clone() };
+        self.output().write(&Record::Plan(plan.into()));
+    }
+
+    fn schedule(&self, chip: &Chip, now: Circumstances) -> Result<Schedule> {
         let folder = self.given.raw(variables::GROUPS).map(Path::new);
         let groups =
             folder.and_then(|folder| group_file::read(&group_file::of_run(folder, &chip.name)));
-        let options = Options { rollups, groups: groups.as_deref(), progress: None };
+        let options = Options {
+            rollups: now.prints_lines,
+            no_sampler: now.no_sampler,
+            groups: groups.as_deref(),
+            progress: None,
+        };
         let schedule = Schedule::new(chip, &self.settings.request, options)?;
         if job::rank(&self.given).unwrap_or(0) == 0 {
             schedule.advice.iter().for_each(|advice| super::say_once(advice.to_string()));

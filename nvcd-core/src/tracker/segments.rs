@@ -6,7 +6,7 @@
 use super::device::State;
 use super::ledger::{Entry, Share};
 use super::regions::Place;
-use crate::engine::Work;
+use crate::engine::{Other, Work};
 use nvcd_records::{Doubt, Quality, Reason};
 use std::sync::Arc;
 
@@ -84,13 +84,21 @@ impl State {
         true
     }
 
-    /// A launch that is not measured comes next, from `place`.
-    pub fn keep_out_of_segment(&mut self, place: &Place) {
-        if self.segment.as_mut().is_some_and(|it| !it.is_in_use() || it.share_of(place).is_some()) {
+    /// Work that is not measured comes next, from `place`. A region's own copies are part of it.
+    pub fn keep_out_of_segment(&mut self, other: Other, place: &Place) {
+        let Some(segment) = &mut self.segment else { return };
+        let is_own = segment.share_of(place).is_some();
+        if is_own && other == Other::Transfer {
+            return;
+        }
+        if is_own || !segment.is_in_use() {
             let _ = self.cut();
         }
         if let Some(segment) = &mut self.segment {
-            segment.share_with("launches that were not selected ran during it");
+            segment.share_with(match other {
+                Other::Launch => "launches that were not selected ran during it",
+                Other::Transfer => "another region's copies ran during it",
+            });
         }
     }
 

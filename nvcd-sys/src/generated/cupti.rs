@@ -963,30 +963,26 @@ impl Default for CUpti_Activity {
         }
     }
 }
-#[repr(C, packed(8))]
+pub const CUPTI_FUNC_SHMEM_LIMIT_DEFAULT: CUpti_FuncShmemLimitConfig = 0;
+pub const CUPTI_FUNC_SHMEM_LIMIT_OPTIN: CUpti_FuncShmemLimitConfig = 1;
+pub const CUPTI_FUNC_SHMEM_LIMIT_FORCE_INT: CUpti_FuncShmemLimitConfig = 2147483647;
+pub type CUpti_FuncShmemLimitConfig = ::std::os::raw::c_uint;
+#[repr(C)]
 #[derive(Copy, Clone)]
-pub struct CUpti_ActivityMemset4 {
+pub struct CUpti_ActivityGraphTrace2 {
     pub kind: CUpti_ActivityKind,
-    pub value: u32,
-    pub bytes: u64,
+    pub correlationId: u32,
     pub start: u64,
     pub end: u64,
     pub deviceId: u32,
+    pub graphId: u32,
     pub contextId: u32,
     pub streamId: u32,
-    pub correlationId: u32,
-    pub flags: u16,
-    pub memoryKind: u16,
-    pub pad: u32,
-    pub reserved0: *mut ::std::os::raw::c_void,
-    pub graphNodeId: u64,
-    pub graphId: u32,
-    pub channelID: u32,
-    pub channelType: CUpti_ChannelType,
-    pub isDeviceLaunched: u8,
-    pub pad2: [u8; 3usize],
+    pub reserved: *mut ::std::os::raw::c_void,
+    pub endDeviceId: u32,
+    pub endContextId: u32,
 }
-impl Default for CUpti_ActivityMemset4 {
+impl Default for CUpti_ActivityGraphTrace2 {
     fn default() -> Self {
         let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
         unsafe {
@@ -995,10 +991,6 @@ impl Default for CUpti_ActivityMemset4 {
         }
     }
 }
-pub const CUPTI_FUNC_SHMEM_LIMIT_DEFAULT: CUpti_FuncShmemLimitConfig = 0;
-pub const CUPTI_FUNC_SHMEM_LIMIT_OPTIN: CUpti_FuncShmemLimitConfig = 1;
-pub const CUPTI_FUNC_SHMEM_LIMIT_FORCE_INT: CUpti_FuncShmemLimitConfig = 2147483647;
-pub type CUpti_FuncShmemLimitConfig = ::std::os::raw::c_uint;
 pub type CUpti_BuffersCallbackRequestFunc = ::std::option::Option<
     unsafe extern "C" fn(buffer: *mut *mut u8, size: *mut usize, maxNumRecords: *mut usize),
 >;
@@ -1168,39 +1160,6 @@ impl Default for CUpti_ActivityKernel9__bindgen_ty_1 {
     }
 }
 impl Default for CUpti_ActivityKernel9 {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
-#[repr(C, packed(8))]
-#[derive(Copy, Clone)]
-pub struct CUpti_ActivityMemcpy5 {
-    pub kind: CUpti_ActivityKind,
-    pub copyKind: u8,
-    pub srcKind: u8,
-    pub dstKind: u8,
-    pub flags: u8,
-    pub bytes: u64,
-    pub start: u64,
-    pub end: u64,
-    pub deviceId: u32,
-    pub contextId: u32,
-    pub streamId: u32,
-    pub correlationId: u32,
-    pub runtimeCorrelationId: u32,
-    pub pad: u32,
-    pub reserved0: *mut ::std::os::raw::c_void,
-    pub graphNodeId: u64,
-    pub graphId: u32,
-    pub channelID: u32,
-    pub channelType: CUpti_ChannelType,
-    pub pad2: u32,
-}
-impl Default for CUpti_ActivityMemcpy5 {
     fn default() -> Self {
         let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
         unsafe {

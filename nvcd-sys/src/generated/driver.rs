@@ -751,10 +751,6 @@ pub struct Driver {
         unsafe extern "C" fn(phEvent: *mut CUevent, Flags: ::std::os::raw::c_uint) -> CUresult,
         ::libloading::Error,
     >,
-    pub cuEventRecord: Result<
-        unsafe extern "C" fn(hEvent: CUevent, hStream: CUstream) -> CUresult,
-        ::libloading::Error,
-    >,
     pub cuEventQuery:
         Result<unsafe extern "C" fn(hEvent: CUevent) -> CUresult, ::libloading::Error>,
     pub cuEventDestroy_v2:
@@ -820,7 +816,6 @@ impl Driver {
         let cuStreamIsCapturing =
             unsafe { __library.get(b"cuStreamIsCapturing\0") }.map(|sym| *sym);
         let cuEventCreate = unsafe { __library.get(b"cuEventCreate\0") }.map(|sym| *sym);
-        let cuEventRecord = unsafe { __library.get(b"cuEventRecord\0") }.map(|sym| *sym);
         let cuEventQuery = unsafe { __library.get(b"cuEventQuery\0") }.map(|sym| *sym);
         let cuEventDestroy_v2 = unsafe { __library.get(b"cuEventDestroy_v2\0") }.map(|sym| *sym);
         let cuLaunchKernel = unsafe { __library.get(b"cuLaunchKernel\0") }.map(|sym| *sym);
@@ -850,7 +845,6 @@ impl Driver {
             cuMemsetD32_v2,
             cuStreamIsCapturing,
             cuEventCreate,
-            cuEventRecord,
             cuEventQuery,
             cuEventDestroy_v2,
             cuLaunchKernel,
@@ -1018,11 +1012,6 @@ impl Driver {
     ) -> CUresult {
         unsafe {
             (self.cuEventCreate.as_ref().expect("Expected function, got error."))(phEvent, Flags)
-        }
-    }
-    pub unsafe fn cuEventRecord(&self, hEvent: CUevent, hStream: CUstream) -> CUresult {
-        unsafe {
-            (self.cuEventRecord.as_ref().expect("Expected function, got error."))(hEvent, hStream)
         }
     }
     pub unsafe fn cuEventQuery(&self, hEvent: CUevent) -> CUresult {

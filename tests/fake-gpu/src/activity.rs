@@ -1,25 +1,34 @@
-//! Kernel records.
+//! Records of kernels and graphs.
 
-use crate::counters::Work;
-use crate::machine::Context;
-use nvcd_sys::{self as sys, CUpti_ActivityKernel9 as Kernel};
+use nvcd_sys::{self as sys, CUpti_ActivityGraphTrace2 as Graph, CUpti_ActivityKernel9 as Kernel};
 use parking_lot::Mutex;
+
+/// What concurrent tracing adds to each kernel, as if it were warps.
+pub const TRACING_WARPS: u64 = 1;
 
 struct Tracing {
     buffers:
         Option<(sys::CUpti_BuffersCallbackRequestFunc, sys::CUpti_BuffersCallbackCompleteFunc)>,
-    is_enabled: bool,
-    /// The correlation id, the start and the end.
-    records: Vec<(u32, u64, u64)>,
+    enabled: Vec<u32>,
+    /// The kind, the correlation id, the start and the end.
+    records: Vec<(u32, u32, u64, u64)>,
 }
 
 static TRACING: Mutex<Tracing> =
-    Mutex::new(Tracing { buffers: None, is_enabled: false, records: Vec::new() });
+    Mutex::new(Tracing { buffers: None, enabled: Vec::new(), records: Vec::new() });
 
-pub fn record(_context: &Context, correlation: u32, work: Work) {
+pub fn is_concurrent() -> bool {
+    TRACING.lock().enabled.contains(&sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+}
+
+pub fn record(is_graph: bool, correlation: u32, (start, end): (u64, u64)) {
     let mut tracing = TRACING.lock();
-    if tracing.is_enabled {
-        tracing.records.push((correlation, 1, 1 + work.nanoseconds));
+    if let Some(&kind) = tracing
+        .enabled
+        .iter()
+        .find(|&&kind| (kind == sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE) == is_graph)
+    {
+        tracing.records.push((kind, correlation, start, end));
     }
 }
 
@@ -30,13 +39,12 @@ exports! {
     }
 
     fn cuptiActivityEnable(kind: u32) {
-        require!(kind == sys::CUPTI_ACTIVITY_KIND_KERNEL, "concurrent tracing adds instructions to kernels");
-        TRACING.lock().is_enabled = true;
+        TRACING.lock().enabled.push(kind);
         Ok(())
     }
 
-    fn cuptiActivityDisable(_kind: u32) {
-        TRACING.lock().is_enabled = false;
+    fn cuptiActivityDisable(kind: u32) {
+        TRACING.lock().enabled.retain(|&other| other != kind);
         Ok(())
     }
 
@@ -47,9 +55,13 @@ exports! {
             let (mut buffer, mut size, mut most) = (std::ptr::null_mut(), 0, 0);
             lend(&mut buffer, &mut size, &mut most);
             let count = tracing.records.len().min(size / size_of::<Kernel>());
-            for (at, (correlationId, start, end)) in tracing.records.drain(..count).enumerate() {
-                let kind = sys::CUPTI_ACTIVITY_KIND_KERNEL;
-                buffer.cast::<Kernel>().add(at).write(Kernel { kind, correlationId, start, end, ..Default::default() });
+            for (at, (kind, correlationId, start, end)) in tracing.records.drain(..count).enumerate() {
+                let slot = buffer.cast::<Kernel>().add(at);
+                if kind == sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE {
+                    slot.cast::<Graph>().write(Graph { kind, correlationId, start, end, ..Default::default() });
+                } else {
+                    slot.write(Kernel { kind, correlationId, start, end, ..Default::default() });
+                }
             }
             take_back(std::ptr::null_mut(), 0, buffer, size, count * size_of::<Kernel>());
         }

@@ -94,6 +94,15 @@ exports! {
         Ok(())
     }
 
+    fn cuptiGetCallbackName(_domain: u32, id: u32, name: &mut *const c_char) {
+        *name = match id {
+            251 => c"cuMemsetD32_v2".as_ptr(),
+            278 => c"cuMemcpyDtoH_v2".as_ptr(),
+            _ => return Err(sys::CUPTI_ERROR_INVALID_PARAMETER),
+        };
+        Ok(())
+    }
+
     fn cuptiSubscribe(handle: &mut usize, callback: Callback, data: usize) {
         subscribe(handle, callback, data)
     }

@@ -93,7 +93,6 @@ exports! {
             sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => gpu(device)?.compute_capability[0],
             sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => gpu(device)?.compute_capability[1],
             sys::CU_DEVICE_ATTRIBUTE_MPS_ENABLED => has_quirk("mps").into(),
-            sys::CU_DEVICE_ATTRIBUTE_CLOCK_RATE => 1_000_000,
             _ => return Err(sys::CUDA_ERROR_INVALID_VALUE),
         };
         Ok(())
@@ -161,10 +160,10 @@ exports! {
     }
 
     fn cuMemsetD32_v2(address: *mut u32, value: u32, words: usize) {
-        callbacks::around(callbacks::Call::plain(216), || {
+        callbacks::around(callbacks::Call::plain(251), || {
             std::slice::from_raw_parts_mut(address, words).fill(value);
             // The driver's own fill kernel.
-            Context::current().map(|context| context.count(crate::counters::Work::of_kernel(1, true)))
+            Context::current().map(|context| _ = context.count(crate::counters::Work::of_kernel(1, true)))
         })
     }
 

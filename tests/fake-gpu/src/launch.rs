@@ -83,14 +83,13 @@ unsafe fn launch<P>(
             "a kernel that communicates was replayed"
         );
         node.run(context);
-        let work = Work::of_kernel(node.warps, false);
-        if takes == Takes::Nothing {
-            context.count(work);
-        } else {
+        let added = if activity::is_concurrent() { activity::TRACING_WARPS } else { 0 };
+        let work = Work::of_kernel(node.warps + added, false);
+        activity::record(false, correlation, context.count(work));
+        if takes != Takes::Nothing {
             context.synchronize();
             crate::range::add_auto_range(context, work);
         }
-        activity::record(context, correlation, work);
         Ok(())
     })
 }
@@ -182,7 +181,9 @@ exports! {
 
     fn cuGraphLaunch(graph: *mut Vec<Node>, hStream: CUstream) {
         let params = sys::cuGraphLaunch_params { hGraph: graph.cast(), hStream };
-        around(Call { params: (&raw const params).cast(), ..Call::plain(514) }, || {
+        let call = Call { params: (&raw const params).cast(), ..Call::plain(514) };
+        let correlation = call.correlation;
+        around(call, || {
             let context = Context::current()?;
             match crate::range::takes(context) {
                 Takes::Auto => return Err(sys::CUDA_ERROR_UNKNOWN),
@@ -190,10 +191,12 @@ exports! {
                 Takes::Replay => return Ok(()),
                 Takes::Nothing => {}
             }
+            let mut work = Work::default();
             for node in &*graph {
                 node.run(context);
-                context.count(Work::of_kernel(node.warps, true));
+                work.add(Work::of_kernel(node.warps, true));
             }
+            activity::record(true, correlation, context.count(work));
             Ok(())
         })
     }

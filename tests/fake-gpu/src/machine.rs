@@ -111,10 +111,12 @@ impl Context {
         }
     }
 
-    pub fn count(&self, work: Work) {
+    /// Gives its start and end.
+    pub fn count(&self, work: Work) -> (u64, u64) {
         if let Some(profiler) = &mut self.state().profiler {
             profiler.count(work);
         }
+        crate::pm::run(self.device, work)
     }
 }
 

@@ -36,6 +36,12 @@ impl Profiler {
     }
 }
 
+pub fn is_enabled(device: usize) -> bool {
+    all_contexts()
+        .iter()
+        .any(|context| context.device == device && context.state().profiler.is_some())
+}
+
 pub fn takes(context: &Context) -> Takes {
     context
         .state()
@@ -81,7 +87,7 @@ exports! {
         let params = checked(params);
         require!(host::IS_PROFILER_STARTED.load(Ordering::SeqCst), "Enable came before cuptiProfilerInitialize");
         let context = Context::from(params.ctx)?;
-        if all_contexts().iter().any(|other| other.device == context.device && other.state().profiler.is_some()) {
+        if is_enabled(context.device) || crate::pm::is_enabled(context.device) {
             return Err(sys::CUPTI_ERROR_HARDWARE_BUSY);
         }
         context.synchronize();

@@ -1,0 +1,211 @@
+//! The PM Sampling API: the whole device's counters, at a fixed interval.
+
+use super::host::Config;
+use super::{Cupti, Image};
+use crate::error::Result;
+use nvcd_sys as sys;
+use parking_lot::Mutex;
+
+/// One thread may decode while another evaluates, each into an image of its own.
+pub struct PmSampler {
+    cupti: &'static Cupti,
+    object: *mut sys::CUpti_PmSampling_Object,
+    config: Mutex<Config>,
+    is_running: Mutex<bool>,
+}
+
+// SAFETY: CUPTI ties the object to no thread. Starting, stopping and decoding take `is_running`'s lock.
+unsafe impl Send for PmSampler {}
+// SAFETY: as above.
+unsafe impl Sync for PmSampler {}
+
+/// Decoded samples, not yet evaluated.
+pub struct SampleImage {
+    data: Image,
+    pub capacity: usize,
+    pub len: usize,
+    pub populated: usize,
+}
+
+pub struct RawSample {
+    /// Nanoseconds on CUPTI's clock. The start of the first sample after [`PmSampler::start`] is garbage.
+    pub start: u64,
+    pub end: u64,
+    pub values: Vec<Option<f64>>,
+}
+
+/// Calls a function whose parameters begin with this sampler's object.
+macro_rules! on_object {
+    ($sampler:expr, $name:ident, $params:ident { $($fields:tt)* }) => {
+        call_with!($sampler.cupti, $name, $params { pPmSamplingObject: $sampler.object, $($fields)* })
+    };
+}
+
+impl PmSampler {
+    /// A chip with no timer takes `interval` as cycles of its system clock, which are about as long.
+    pub fn new(
+        cupti: &'static Cupti,
+        ordinal: u32,
+        config: Config,
+        interval: u64,
+        has_timer: bool,
+        buffer_bytes: usize,
+    ) -> Result<Self> {
+        cupti.start_profiler()?;
+        // SAFETY: the struct holds no pointers yet.
+        let enabled = unsafe {
+            call_with!(
+                cupti,
+                cuptiPmSamplingEnable,
+                CUpti_PmSampling_Enable_Params { deviceIndex: ordinal as usize }
+            )
+        }?;
+        let (image, image_len) = (config.image.as_ptr(), config.image.len);
+        let sampler = Self {
+            cupti,
+            object: enabled.pPmSamplingObject,
+            config: config.into(),
+            is_running: false.into(),
+        };
+        let trigger = match has_timer {
+            true => sys::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL,
+            false => sys::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL,
+        };
+        // SAFETY: the image is on the heap, and is freed only after `drop` disables the sampler.
+        unsafe {
+            on_object!(
+                sampler,
+                cuptiPmSamplingSetConfig,
+                CUpti_PmSampling_SetConfig_Params {
+                    configSize: image_len,
+                    pConfig: image,
+                    hardwareBufferSize: buffer_bytes,
+                    samplingInterval: interval,
+                    triggerMode: trigger,
+                }
+            )
+        }?;
+        Ok(sampler)
+    }
+
+    pub fn start(&self) -> Result<()> {
+        let mut is_running = self.is_running.lock();
+        // SAFETY: the object is alive.
+        unsafe { on_object!(self, cuptiPmSamplingStart, CUpti_PmSampling_Start_Params {}) }?;
+        *is_running = true;
+        Ok(())
+    }
+
+    pub fn stop(&self) -> Result<()> {
+        let mut is_running = self.is_running.lock();
+        if std::mem::take(&mut *is_running) {
+            // SAFETY: the object is alive.
+            unsafe { on_object!(self, cuptiPmSamplingStop, CUpti_PmSampling_Stop_Params {}) }?;
+        }
+        Ok(())
+    }
+
+    pub fn new_image(&self, capacity: usize) -> Result<SampleImage> {
+        let config = self.config.lock();
+        // SAFETY: the names outlive the call.
+        let sized = unsafe {
+            on_object!(
+                self,
+                cuptiPmSamplingGetCounterDataSize,
+                CUpti_PmSampling_GetCounterDataSize_Params {
+                    pMetricNames: config.names.as_ptr(),
+                    numMetrics: config.names.len(),
+                    maxSamples: capacity as u32,
+                }
+            )
+        }?;
+        drop(config);
+        let mut image = SampleImage {
+            data: Image::zeroed(sized.counterDataSize),
+            capacity,
+            len: 0,
+            populated: 0,
+        };
+        self.clear(&mut image)?;
+        Ok(image)
+    }
+
+    pub fn clear(&self, image: &mut SampleImage) -> Result<()> {
+        image.len = 0;
+        // SAFETY: the image has the size given.
+        unsafe {
+            on_object!(
+                self,
+                cuptiPmSamplingCounterDataImageInitialize,
+                CUpti_PmSampling_CounterDataImage_Initialize_Params {
+                    counterDataSize: image.data.len,
+                    pCounterData: image.data.as_mut_ptr(),
+                }
+            )
+        }
+        .map(drop)
+    }
+
+    /// Adds what the hardware has to the image. Samples that do not fit are lost.
+    /// False if the hardware's buffer has overflowed, after which this sampler is of no more use.
+    pub fn decode(&self, image: &mut SampleImage) -> Result<bool> {
+        let _turn = self.is_running.lock();
+        // SAFETY: the image has the size given.
+        unsafe {
+            let decoded = on_object!(
+                self,
+                cuptiPmSamplingDecodeData,
+                CUpti_PmSampling_DecodeData_Params {
+                    pCounterDataImage: image.data.as_mut_ptr(),
+                    counterDataImageSize: image.data.len,
+                }
+            );
+            let has_overflowed = match decoded {
+                Err(error) if error.cupti_code() == Some(sys::CUPTI_ERROR_OUT_OF_MEMORY) => true,
+                other => other?.overflow != 0,
+            };
+            let info = call_with!(
+                self.cupti,
+                cuptiPmSamplingGetCounterDataInfo,
+                CUpti_PmSampling_GetCounterDataInfo_Params {
+                    pCounterDataImage: image.data.as_ptr(),
+                    counterDataImageSize: image.data.len,
+                }
+            )?;
+            (image.len, image.populated) = (info.numCompletedSamples, info.numPopulatedSamples);
+            Ok(!has_overflowed)
+        }
+    }
+
+    pub fn evaluate(&self, image: &SampleImage, index: usize) -> Result<RawSample> {
+        // SAFETY: the image has the size given.
+        let info = unsafe {
+            on_object!(
+                self,
+                cuptiPmSamplingCounterDataGetSampleInfo,
+                CUpti_PmSampling_CounterData_GetSampleInfo_Params {
+                    pCounterDataImage: image.data.as_ptr(),
+                    counterDataImageSize: image.data.len,
+                    sampleIndex: index,
+                }
+            )
+        }?;
+        let values = self.config.lock().evaluate(&image.data, index)?;
+        Ok(RawSample { start: info.startTimestamp, end: info.endTimestamp, values })
+    }
+}
+
+impl SampleImage {
+    pub fn bytes(&self) -> usize {
+        self.data.len
+    }
+}
+
+impl Drop for PmSampler {
+    fn drop(&mut self) {
+        let _ = self.stop();
+        // SAFETY: the object is alive, and is not used again.
+        let _ =
+            unsafe { on_object!(self, cuptiPmSamplingDisable, CUpti_PmSampling_Disable_Params {}) };
+    }
+}

@@ -1,0 +1,126 @@
+//! The engines that read PM samples: far cheaper than ranges, but of the whole device.
+
+mod apportion;
+mod fenced;
+mod series;
+mod stream;
+mod timeline;
+
+pub use fenced::Fenced;
+pub use timeline::Timeline;
+
+use super::Setup;
+use crate::catalog::sampling::{self, Sampled};
+use crate::cupti::activity::Interval;
+use crate::error::Result;
+use nvcd_records::{DURATION, Doubt, Quality, Reading};
+use series::Sample;
+
+const NO_TIMESTAMPS: &str = "CUPTI gave no timestamps for them";
+const SAMPLES_LOST: &str = "their samples were lost, since decoding fell behind";
+
+/// How a group's counters lie in a sample.
+struct Layout {
+    group: usize,
+    /// What the hardware is asked for.
+    names: Vec<String>,
+    /// For each of the group's counters, its place among `names`. The duration has none.
+    counters: Vec<Option<(usize, Sampled)>>,
+    /// The place of a counter that is 0 exactly when no kernel runs.
+    witness: Option<usize>,
+}
+
+impl Layout {
+    fn new(setup: &Setup, group: usize) -> Result<Self> {
+        let wanted = setup.schedule.group(group);
+        let mut names: Vec<String> =
+            wanted.iter().filter(|&&name| name != DURATION).map(|&name| name.into()).collect();
+        let place = |name: &str| names.iter().position(|known| known == name);
+        let counters = wanted.iter().map(|name| Some((place(name)?, sampling::of(name)))).collect();
+        if place(sampling::WITNESS).is_none() {
+            names.push(sampling::WITNESS.into());
+            if setup.schedule.chip.configure(&names)?.passes > 1 {
+                names.pop();
+            }
+        }
+        let witness = names.iter().position(|name| name == sampling::WITNESS);
+        Ok(Self { group, names, counters, witness })
+    }
+
+    /// `shares` are the samples that the work ran in, each with the part of its counts that is the work's.
+    fn reading<'a>(
+        &self,
+        ran: Interval,
+        shares: impl Iterator<Item = (&'a Sample, f64)> + Clone,
+    ) -> Reading {
+        let mut reading =
+            Reading { group: self.group, at: Some([ran.start, ran.end]), ..Reading::default() };
+        for (position, counter) in self.counters.iter().enumerate() {
+            let Some((place, how)) = *counter else {
+                reading.values.push(Some(ran.length() as f64));
+                continue;
+            };
+            let sum = |weigh: &dyn Fn(&Sample, f64) -> f64| -> Option<f64> {
+                shares
+                    .clone()
+                    .map(|(sample, share)| Some(sample.values[place]? * weigh(sample, share)))
+                    .sum()
+            };
+            let during = |sample: &Sample| sample.span.overlap(ran) as f64;
+            reading.values.push(match how {
+                Sampled::Count | Sampled::Bound => sum(&|_, share| share),
+                Sampled::Clocked => {
+                    sum(&|sample, _| during(sample) / sample.span.length().max(1) as f64)
+                }
+                Sampled::Peak | Sampled::Ratio => {
+                    sum(&|sample, _| during(sample) / ran.length().max(1) as f64)
+                }
+            });
+            if let Some(reason) = how.doubt() {
+                match reading.doubts.iter_mut().find(|doubt| doubt.reason == reason) {
+                    Some(doubt) => doubt.only.push(position),
+                    None => reading.doubts.push(Doubt {
+                        only: vec![position],
+                        ..Doubt::new(Quality::Estimated, reason)
+                    }),
+                }
+            }
+        }
+        reading
+    }
+
+    /// A doubt about all that is counted. The duration comes from timestamps, and stays exact.
+    fn doubt(&self, quality: Quality, reason: &'static str) -> Option<Doubt> {
+        let only: Vec<usize> =
+            (0..self.counters.len()).filter(|&at| self.counters[at].is_some()).collect();
+        (!only.is_empty()).then(|| Doubt { only, ..Doubt::new(quality, reason) })
+    }
+
+    fn is_active(&self, sample: &Sample) -> bool {
+        self.witness.is_some_and(|place| sample.values[place].is_some_and(|cycles| cycles > 0.0))
+    }
+
+    /// No kernel ran, and next to nothing else happened.
+    fn is_quiet(&self, sample: &Sample) -> bool {
+        // A copy moves a thousand times this many bytes in a nanosecond.
+        let trickle = sample.span.length() as f64 / 100.0;
+        let mut counts = self.counters.iter().flatten().filter(|it| it.1 == Sampled::Count);
+        !self.is_active(sample)
+            && counts.all(|&(place, _)| sample.values[place].is_none_or(|count| count <= trickle))
+    }
+
+    /// Makes `into` cover `next` too.
+    fn merge(&self, into: &mut Sample, next: &Sample) {
+        let lengths = [into.span.length() as f64, next.span.length() as f64];
+        for (place, (a, b)) in into.values.iter_mut().zip(&next.values).enumerate() {
+            let how = self.counters.iter().flatten().find(|it| it.0 == place).map(|it| it.1);
+            *a = a.zip(*b).map(|(a, b)| match how {
+                Some(Sampled::Peak | Sampled::Ratio) => {
+                    (a * lengths[0] + b * lengths[1]) / (lengths[0] + lengths[1]).max(1.0)
+                }
+                _ => a + b,
+            });
+        }
+        into.span.end = next.span.end;
+    }
+}

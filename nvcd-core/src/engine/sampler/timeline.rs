@@ -1,0 +1,184 @@
+//! Counters over time. Nothing waits and nothing is serialised, so a launch's values are estimates.
+
+use super::apportion::Schedule;
+use super::series::{Sample, Series, adjoins};
+use super::stream::Stream;
+use super::{Layout, NO_TIMESTAMPS, SAMPLES_LOST};
+use crate::cupti::activity::{self, Interval, Traced, Tracing};
+use crate::engine::{Engine, Other, Outcome, Setup, Work};
+use crate::error::Result;
+use nvcd_records::{Quality, Reading};
+use std::collections::VecDeque;
+
+/// A kernel's values mean little unless it lasts this many intervals.
+const LEAST_INTERVALS: u32 = 4;
+/// Samples are kept this many nanoseconds beyond need, for a launch that is still in the driver.
+const GRACE: u64 = 2_000_000_000;
+const SETTLING: u64 = 300_000_000;
+const MAX_SAMPLES: usize = 1 << 17;
+const MAX_LAUNCHES: usize = 1 << 17;
+
+const APPORTIONED: &str =
+    "apportioned by time, and with the instructions that tracing adds to each warp";
+const TOO_SHORT: &str =
+    "the kernel is too short for the interval, so this may be far off; see --interval";
+
+struct Launch {
+    correlation: u32,
+    submitted: u64,
+    ran: Option<Interval>,
+    /// One that is not still takes its share of the samples.
+    is_measured: bool,
+}
+
+pub struct Timeline {
+    setup: Setup,
+    layout: Layout,
+    stream: Option<Stream>,
+    _tracing: [Tracing; 2],
+    series: Series,
+    schedule: Schedule,
+    launches: VecDeque<Launch>,
+    /// Samples for the records. A stretch of idle ones becomes one.
+    track: Vec<Sample>,
+    outcomes: VecDeque<Outcome>,
+}
+
+impl Timeline {
+    pub fn new(setup: Setup, group: usize) -> Result<Self> {
+        let layout = Layout::new(&setup, group)?;
+        let stream = Some(Stream::new(&setup, &layout.names, setup.interval)?);
+        let trace = |traced| Tracing::start(setup.cupti, traced);
+        let _tracing = [trace(Traced::ConcurrentKernels)?, trace(Traced::Graphs)?];
+        let (series, schedule, launches, track, outcomes) = Default::default();
+        Ok(Self { setup, layout, stream, _tracing, series, schedule, launches, track, outcomes })
+    }
+
+    fn read(&mut self, is_all_here: bool) -> Result<()> {
+        activity::flush(self.setup.cupti)?;
+        for sample in self.stream.as_mut().map_or(Ok(Vec::new()), Stream::fetch)? {
+            let is_idle = |it: &Sample| self.layout.is_quiet(it);
+            match self
+                .track
+                .last_mut()
+                .filter(|last| is_idle(last) && is_idle(&sample) && adjoins(last.span, sample.span))
+            {
+                Some(last) => self.layout.merge(last, &sample),
+                None => self.track.push(sample.clone()),
+            }
+            self.series.push(sample);
+        }
+        let untimed = self.launches.iter_mut().filter(|launch| launch.ran.is_none());
+        self.schedule.add(untimed.filter_map(|launch| {
+            launch.ran = activity::claim(launch.correlation);
+            launch.ran
+        }));
+
+        // The work that shares a launch's samples has had time to be recorded too.
+        let settled = self.series.reach.saturating_sub(SETTLING);
+        while let Some(oldest) = self.launches.front() {
+            let is_last_chance = is_all_here || self.launches.len() > MAX_LAUNCHES;
+            if !is_last_chance && oldest.ran.is_none_or(|ran| ran.end > settled) {
+                break;
+            }
+            if let Some(launch) = self.launches.pop_front().filter(|launch| launch.is_measured) {
+                self.outcomes.push_back(
+                    launch.ran.map_or(Err(NO_TIMESTAMPS.into()), |ran| self.estimate(ran)),
+                );
+            }
+        }
+
+        let needed_from = self
+            .launches
+            .front()
+            .map_or(self.series.reach, |launch| launch.submitted)
+            .saturating_sub(GRACE);
+        self.series.forget_before(needed_from);
+        self.schedule.forget_before(needed_from);
+        if self.series.len() > MAX_SAMPLES {
+            let (mut is_odd, layout) = (false, &self.layout);
+            self.series.compact(|last, next| {
+                is_odd = !is_odd;
+                is_odd.then(|| layout.merge(last, next)).is_some()
+            });
+        }
+        Ok(())
+    }
+
+    fn estimate(&self, ran: Interval) -> Outcome {
+        self.series.cover(ran).ok_or(SAMPLES_LOST)?;
+        let shares: Vec<_> = self
+            .series
+            .touching(ran)
+            .map(|sample| (sample, self.schedule.share(ran, sample.span)))
+            .collect();
+        let mut reading = self.layout.reading(ran, shares.iter().copied());
+        let is_short =
+            u128::from(ran.length()) < (self.setup.interval * LEAST_INTERVALS).as_nanos();
+        reading.doubts = Vec::from_iter(
+            self.layout.doubt(Quality::Estimated, if is_short { TOO_SHORT } else { APPORTIONED }),
+        );
+        Ok(reading)
+    }
+}
+
+impl Engine for Timeline {
+    fn open(&mut self, _: Work) -> Result<()> {
+        let stream = match &mut self.stream {
+            Some(stream) => stream,
+            None => self.stream.insert(Stream::new(
+                &self.setup,
+                &self.layout.names,
+                self.setup.interval,
+            )?),
+        };
+        stream.start()
+    }
+
+    fn close(&mut self, _: bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn submitted(&mut self, work: Work, is_measured: bool) {
+        if let Work::Kernel { correlation } | Work::Graph { correlation } = work {
+            let submitted = activity::now(self.setup.cupti);
+            self.launches.push_back(Launch { correlation, submitted, ran: None, is_measured });
+        }
+    }
+
+    fn is_watching(&self, _: Other) -> bool {
+        false
+    }
+
+    fn pass_by(&mut self, _: Other, _: bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        self.stream.as_mut().map_or(Ok(()), Stream::stop)?;
+        self.read(true)
+    }
+
+    fn tend(&mut self) -> Result<bool> {
+        if let Some(stream) = self.stream.as_mut().filter(|stream| stream.is_strained()) {
+            stream.stop()?;
+            self.read(false)?;
+            (self.stream, self.setup.interval) = (None, self.setup.interval * 2);
+            self.open(Work::Span)?;
+        }
+        self.read(false)?;
+        Ok(false)
+    }
+
+    fn take(&mut self) -> Option<Outcome> {
+        self.outcomes.pop_front()
+    }
+
+    fn take_samples(&mut self) -> Vec<Reading> {
+        let reading = |sample: &Sample| Reading {
+            doubts: Vec::new(),
+            ..self.layout.reading(sample.span, [(sample, 1.0)].into_iter())
+        };
+        std::mem::take(&mut self.track).iter().map(reading).collect()
+    }
+}

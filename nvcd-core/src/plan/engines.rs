@@ -1,0 +1,81 @@
+//! Which engine a request gets.
+
+use super::{counters_of, drop_optional_to_fit};
+use crate::catalog::{Catalog, Chip, Resolved, sampling};
+use crate::cupti::host::Profiler;
+use crate::error::{Error, Result};
+use crate::request::{DEFAULT_SET, EngineKind, Request};
+
+const NAMES_SHOWN: usize = 4;
+
+pub struct Choice {
+    pub engine: EngineKind,
+    pub chip: Chip,
+    pub metrics: Vec<Resolved>,
+    /// Why `auto` did not take the sampler.
+    pub note: Option<String>,
+}
+
+/// `obstacle` is why the sampler cannot be had here, whatever is asked for.
+pub fn choose(chip: &Chip, request: &Request, obstacle: Option<&str>) -> Result<Choice> {
+    let under = |engine, profiler| {
+        let chip = chip.under(profiler);
+        let mut metrics = Catalog::new(chip.clone())?.resolve(request)?;
+        drop_optional_to_fit(&chip, &mut metrics);
+        Ok::<_, Error>(Choice { engine, chip, metrics, note: None })
+    };
+    match request.engine {
+        Some(EngineKind::Range) => return under(EngineKind::Range, Profiler::Range),
+        Some(engine) => return under(engine, Profiler::Sampler),
+        None => {}
+    }
+    let range = under(EngineKind::Range, Profiler::Range);
+    if let Some(obstacle) = obstacle {
+        return Ok(Choice { note: Some(obstacle.into()), ..range? });
+    }
+    let may_lack = |metric: &Resolved| {
+        metric.optional && request.sets.iter().all(|set| set.name == DEFAULT_SET)
+    };
+    let sampler = under(EngineKind::Sampler, Profiler::Sampler).ok().filter(|sampler| {
+        let has = |metric: &Resolved| {
+            may_lack(metric) || sampler.metrics.iter().any(|own| own.name == metric.name)
+        };
+        is_exact_in_one_pass(&sampler.chip, &sampler.metrics)
+            && range.iter().flat_map(|it| &it.metrics).all(has)
+    });
+    if let Some(sampler) = sampler {
+        return Ok(sampler);
+    }
+    let range = range?;
+    Ok(Choice { note: what_to_drop(&range), ..range })
+}
+
+fn is_exact_in_one_pass<'a>(chip: &Chip, metrics: impl IntoIterator<Item = &'a Resolved>) -> bool {
+    let counters = counters_of(metrics, false);
+    counters.iter().all(|name| sampling::is_exact(name)) && chip.passes(&counters) == Some(1)
+}
+
+/// For a long request the answer would be long, and slow to find.
+fn what_to_drop(range: &Choice) -> Option<String> {
+    let chip = range.chip.under(Profiler::Sampler);
+    if range.metrics.len() > 24 {
+        return Some("the faster sampler takes only a few counters at once".into());
+    }
+    let (mut kept, mut dropped) = (Vec::new(), Vec::new());
+    for metric in &range.metrics {
+        kept.push(metric);
+        if !is_exact_in_one_pass(&chip, kept.iter().copied()) {
+            dropped.extend(kept.pop().map(|metric| &*metric.name));
+        }
+    }
+    let more = dropped
+        .len()
+        .checked_sub(NAMES_SHOWN + 1)
+        .map_or(String::new(), |more| format!(" and {} more", more + 1));
+    dropped.truncate(NAMES_SHOWN);
+    match (kept.is_empty(), dropped.is_empty()) {
+        (true, _) => Some("the faster sampler can give none of these exactly".into()),
+        (_, true) => None,
+        _ => Some(format!("for the faster sampler, drop {}{more}", dropped.join(", "))),
+    }
+}

@@ -1,0 +1,190 @@
+//! PM sampling, in real time. Its object is the device's number plus 1.
+
+use crate::counters::Work;
+use crate::host::{self, Entry, Image};
+use crate::settings::has_quirk;
+use crate::{Status, checked};
+use nvcd_sys as sys;
+use parking_lot::Mutex;
+use std::collections::VecDeque;
+use std::ffi::c_char;
+
+const RAW_SAMPLE_BYTES: u64 = 8 << 10;
+const LAUNCH_LATENCY: u64 = 3000;
+
+#[derive(Default)]
+struct Sampler {
+    interval: u64,
+    buffer_samples: u64,
+    /// The start of the next sample to decode.
+    cursor: u64,
+    stopped_at: Option<u64>,
+    is_first: bool,
+    has_overflowed: bool,
+    ran: VecDeque<Entry>,
+}
+
+static SAMPLERS: [Mutex<Option<Sampler>>; 8] = [const { Mutex::new(None) }; 8];
+
+pub fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+pub fn is_enabled(device: usize) -> bool {
+    SAMPLERS[device].lock().is_some()
+}
+
+/// Spends the work's time if the device is being sampled, and gives its start and end.
+pub fn run(device: usize, work: Work) -> (u64, u64) {
+    let mut sampler = SAMPLERS[device].lock();
+    let start = now() + LAUNCH_LATENCY;
+    let end = start + work.nanoseconds;
+    if let Some(sampler) = sampler.as_mut().filter(|it| it.stopped_at.is_none()) {
+        sampler.ran.push_back(Entry { work, start, end });
+    } else {
+        return (start, end);
+    }
+    drop(sampler);
+    while now() < end + LAUNCH_LATENCY {}
+    (start, end)
+}
+
+impl Sampler {
+    fn next_sample(&mut self) -> Entry {
+        let (start, end) = (self.cursor, self.cursor + self.interval);
+        let mut warps = if has_quirk("foreign_work") { 7 } else { 0 };
+        for ran in self.ran.iter().take_while(|ran| ran.start < end) {
+            let done_by = |time: u64| {
+                ran.work.warps * (time.clamp(ran.start, ran.end) - ran.start)
+                    / (ran.end - ran.start)
+            };
+            warps += done_by(end) - done_by(start);
+        }
+        while self.ran.front().is_some_and(|ran| ran.end <= end) {
+            self.ran.pop_front();
+        }
+        self.cursor = end;
+        let start = if std::mem::take(&mut self.is_first) { u64::MAX / 3 } else { start };
+        Entry { work: Work { warps, patched_warps: 0, nanoseconds: self.interval }, start, end }
+    }
+}
+
+fn with<T>(object: *mut sys::CUpti_PmSampling_Object, act: impl FnOnce(&mut Sampler) -> T) -> T {
+    require!(crate::machine::is_up().is_ok(), "the sampler was used after CUDA ended");
+    act(SAMPLERS[object as usize - 1]
+        .lock()
+        .as_mut()
+        .unwrap_or_else(|| crate::violation("the sampler is not enabled")))
+}
+
+fn decode(sampler: &mut Sampler, params: &mut sys::CUpti_PmSampling_DecodeData_Params) -> Status {
+    let waiting =
+        sampler.stopped_at.unwrap_or_else(now).saturating_sub(sampler.cursor) / sampler.interval;
+    sampler.has_overflowed |=
+        waiting > sampler.buffer_samples || (has_quirk("overflow") && sampler.interval < 400_000);
+    if sampler.has_overflowed {
+        params.overflow = 1;
+        return Err(sys::CUPTI_ERROR_OUT_OF_MEMORY);
+    }
+    for _ in 0..waiting {
+        // What does not fit is lost.
+        unsafe { Image::push(params.pCounterDataImage, sampler.next_sample()) };
+    }
+    Ok(())
+}
+
+exports! {
+    fn cuptiGetTimestamp(time: &mut u64) {
+        *time = now();
+        Ok(())
+    }
+
+    fn cuptiPmSamplingEnable(params: *mut sys::CUpti_PmSampling_Enable_Params) {
+        let params = checked(params);
+        let device = params.deviceIndex;
+        if is_enabled(device) || crate::range::is_enabled(device) {
+            return Err(sys::CUPTI_ERROR_HARDWARE_BUSY);
+        }
+        *SAMPLERS[device].lock() = Some(Sampler { stopped_at: Some(0), ..Sampler::default() });
+        params.pPmSamplingObject = (device + 1) as _;
+        Ok(())
+    }
+
+    fn cuptiPmSamplingDisable(params: *mut sys::CUpti_PmSampling_Disable_Params) {
+        *SAMPLERS[checked(params).pPmSamplingObject as usize - 1].lock() = None;
+        Ok(())
+    }
+
+    fn cuptiPmSamplingSetConfig(params: *mut sys::CUpti_PmSampling_SetConfig_Params) {
+        let params = checked(params);
+        require!(host::passes(params.pConfig, params.configSize) == 1, "the sampler was given several passes");
+        let has_timer = crate::driver::gpu(params.pPmSamplingObject as i32 - 1)?.chip.as_c_str() != c"GA100";
+        require!(has_timer || params.triggerMode == sys::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL, "GA100 has no timer");
+        with(params.pPmSamplingObject, |sampler| {
+            (sampler.interval, sampler.buffer_samples) = (params.samplingInterval, params.hardwareBufferSize as u64 / RAW_SAMPLE_BYTES);
+            Ok(())
+        })
+    }
+
+    fn cuptiPmSamplingStart(params: *mut sys::CUpti_PmSampling_Start_Params) {
+        crate::launch::spoil_captures();
+        with(checked(params).pPmSamplingObject, |sampler| {
+            require!(sampler.interval > 0 && sampler.stopped_at.take().is_some(), "Start came before SetConfig, or twice");
+            (sampler.cursor, sampler.is_first) = (now(), true);
+            Ok(())
+        })
+    }
+
+    fn cuptiPmSamplingStop(params: *mut sys::CUpti_PmSampling_Stop_Params) {
+        with(checked(params).pPmSamplingObject, |sampler| {
+            require!(sampler.stopped_at.replace(now()).is_none(), "Stop came with no Start");
+            Ok(())
+        })
+    }
+
+    fn cuptiPmSamplingGetCounterDataSize(params: *mut sys::CUpti_PmSampling_GetCounterDataSize_Params) {
+        let params = checked(params);
+        with(params.pPmSamplingObject, |_| params.counterDataSize = Image::size_for(params.maxSamples as usize));
+        Ok(())
+    }
+
+    fn cuptiPmSamplingCounterDataImageInitialize(params: *mut sys::CUpti_PmSampling_CounterDataImage_Initialize_Params) {
+        let params = checked(params);
+        with(params.pPmSamplingObject, |_| Image::initialize(params.pCounterData, params.counterDataSize));
+        Ok(())
+    }
+
+    fn cuptiPmSamplingDecodeData(params: *mut sys::CUpti_PmSampling_DecodeData_Params) {
+        let params = checked(params);
+        with(params.pPmSamplingObject, |sampler| decode(sampler, params))
+    }
+
+    fn cuptiPmSamplingGetCounterDataInfo(params: *mut sys::CUpti_PmSampling_GetCounterDataInfo_Params) {
+        let params = checked(params);
+        params.numCompletedSamples = Image::at(params.pCounterDataImage).len;
+        params.numPopulatedSamples = params.numCompletedSamples;
+        Ok(())
+    }
+
+    fn cuptiPmSamplingCounterDataGetSampleInfo(params: *mut sys::CUpti_PmSampling_CounterData_GetSampleInfo_Params) {
+        let params = checked(params);
+        let entry = Image::entry(params.pCounterDataImage, params.sampleIndex);
+        (params.startTimestamp, params.endTimestamp) = (entry.start, entry.end);
+        Ok(())
+    }
+
+    fn nvmlInitWithFlags(_flags: u32) {
+        Ok(())
+    }
+
+    fn nvmlDeviceGetHandleByUUID(_uuid: *const c_char, _device: *mut usize) {
+        Ok(())
+    }
+
+    fn nvmlDeviceGetComputeRunningProcesses_v3(_device: usize, count: &mut u32, _processes: usize) {
+        *count = 1 + u32::from(std::path::Path::new("neighbour").exists());
+        Err(7)
+    }
+}

@@ -1,0 +1,101 @@
+"""The sampler, the timeline, and how `auto` chooses."""
+
+import json
+
+import pytest
+from harness import DURATION, INSTRUCTIONS, PATCHED, WARPS, scene
+
+
+def test_the_default_set_runs_on_the_sampler(machine):
+    result = machine.nvcd_run("", scene("times=3 ( k=64 )"))
+    assert "3 launches: 3 measured; sampler engine" in result.err
+    assert {row["quality"] for row in machine.rows()} == {"exact"}
+    assert len(machine.rows()) == 7
+
+
+def test_fills_and_unselected_launches_stay_out_of_a_launchs_samples(machine):
+    steps = "times=40 ( name=bump fill k=2 fill name=other k=64 )"
+    machine.measure(steps, "--engine sampler -k bump")
+    assert machine.sequence() == [2] * 40
+
+
+def test_sampling_stops_while_the_program_idles_and_starts_again(machine):
+    machine.measure("k=1 k=2 sleep=900 k=3 k=4", "--engine sampler")
+    assert machine.sequence() == [1, 2, 3, 4]
+
+
+def test_the_fence_gives_up_on_a_kernel_that_waits_for_the_host(machine):
+    machine.measure("k=1 waiter k=2 release sync k=4", "--engine sampler --wait 0.2")
+    first, waiter, last = machine.sequence()
+    assert (first, waiter[1], last) == (1, "shared", 4)
+
+
+def test_a_timeline_serialises_nothing(machine):
+    steps = "name=a k=2 capture k=4 captured waiter=ncclKernel_waiter k=2 release graph sync sleep=300 k=2"
+    machine.measure(steps, f"--timeline -e {DURATION}")
+    assert machine.report()["launches"]["measured"] == 5
+    qualities = {(row["metric"], row["quality"]) for row in machine.rows()}
+    assert qualities == {(DURATION, "exact"), (WARPS, "estimated")}
+    assert "too short" in next(row["reason"] for row in machine.rows() if row["reason"])
+    records = [json.loads(line) for line in machine.files()[0].read_text().splitlines()]
+    samples = [record["sample"]["reading"] for record in records if "sample" in record]
+    assert all(a["at"][1] <= b["at"][1] for a, b in zip(samples, samples[1:], strict=False))
+    assert max(sample["values"][1] for sample in samples) > 20e6
+
+
+@pytest.mark.fake_only
+class TestOnTheFake:
+    @pytest.mark.parametrize(
+        ("names", "note"),
+        [
+            (f"{INSTRUCTIONS},{PATCHED}", f"for the faster sampler, drop {PATCHED}"),
+            (f"{INSTRUCTIONS},sm__inst_executed.max", "drop sm__inst_executed.max"),
+            ("sm__cycles_elapsed", "can give none of these exactly"),
+        ],
+    )
+    def test_auto_says_what_keeps_it_from_the_sampler(self, machine, names, note):
+        account = machine.nvcd_run(f"-e {names}", scene("k=1")).said()[-2]
+        assert "range engine" in account
+        assert note in account
+
+    def test_auto_falls_back_if_the_sampler_does_not_start(self, machine):
+        result = machine.measure("k=5", FAKE_FAIL="cuptiPmSamplingSetConfig:999")
+        assert (machine.sequence(), result.times_said("failed to start")) == ([5], 1)
+
+    def test_another_process_makes_values_shared(self, machine):
+        machine.measure("k=1 sleep=10 k=1", "--engine sampler", FAKE_QUIRKS="foreign_work")
+        assert [quality for _, quality in machine.sequence()] == ["shared", "shared"]
+        machine.measure("touch=neighbour push=a k=5 sleep=600 pop", "--engine sampler --per region")
+        assert machine.values() == {"a": (5, "shared")}
+
+    def test_auto_changes_to_the_range_engine_when_another_process_comes(self, machine):
+        result = machine.measure("k=1 sleep=1000 touch=neighbour sleep=600 k=2")
+        assert machine.sequence() == [1, 2]
+        assert "another process is on the GPU" in result.err
+
+    def test_an_overflow_loses_values_and_lengthens_the_interval(self, machine):
+        machine.measure("k=1 sleep=300 k=2", "--engine sampler --interval 250", FAKE_QUIRKS="overflow")
+        assert machine.sequence() == [2]
+        assert "samples were lost" in str(machine.report()["launches"]["lost"])
+
+    def test_a_long_region_is_added_up_in_bounded_memory(self, machine):
+        steps = "push=a times=30 ( k=3 sleep=100 ) pop push=b k=1 pop"
+        machine.measure(steps, "--engine sampler --per region --interval 80")
+        assert machine.values() == {"a": 90, "b": 1}
+
+    def test_what_samples_cannot_give_exactly_is_estimated(self, machine):
+        machine.nvcd_run("--engine sampler -e sm__cycles_elapsed,sm__inst_executed.max", scene("k=100"))
+        assert machine.values("sm__cycles_elapsed")["bump"] == (pytest.approx(8 * 3000), "estimated")
+        assert machine.values("sm__inst_executed.max")["bump"][1] == "estimated"
+
+    @pytest.mark.parametrize(("way", "quality"), [("rerun", "exact"), ("rotate", "estimated")])
+    def test_sampling_groups(self, machine, way, quality):
+        flags = f"-e {INSTRUCTIONS},dram__bytes_read,dram__bytes_write --engine sampler --passes {way}"
+        machine.measure("times=20 ( k=2 )", flags)
+        rows = {row["metric"]: (row["value"], row["quality"]) for row in machine.rows()}
+        assert (rows[WARPS], rows[INSTRUCTIONS]) == (("40", quality), ("480", quality))
+
+    def test_a_timeline_apportions_a_long_kernel_well(self, machine):
+        machine.measure("k=200000 name=other k=400000", "--timeline --interval 100")
+        expected = {"bump": 200_000, "other": 400_000}
+        assert machine.values() == {name: (pytest.approx(it, rel=0.01), "estimated") for name, it in expected.items()}
