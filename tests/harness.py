@@ -123,6 +123,8 @@ class Machine:
                 "LD_LIBRARY_PATH": f"{BIN}:{fake_libraries()}",
                 "NVCD_CUPTI_PATH": str(fake_libraries() / "libcupti.so.13"),
                 "FAKE_REAL_CUPTI": str(fetched("cupti") / "lib/libcupti.so.13"),
+                # Long enough that a busy test machine loses no samples.
+                "NVCD_INTERVAL": "1000",
                 "FAKE_GPUS": "GH100",
                 "FAKE_SEED": uuid.uuid4().hex,
             }

@@ -77,10 +77,10 @@ class TestOnTheFake:
         assert machine.values() == {"/".join(["a"] * 256) + ":bump": 1, "a:bump": 2, "bump": 4}
         assert result.times_said("256 deep") == 1
 
-    def test_a_launchs_time_does_not_depend_on_the_kind_of_range(self, machine):
+    def test_the_time_in_a_user_range_is_an_estimate(self, machine):
         steps = scene("k=5 capture k=1 captured graph k=5")
         machine.nvcd_run(f"--engine range -e {DURATION}", steps)
-        assert machine.sequence(DURATION) == [2050, (8010, "estimated"), 2050]
+        assert machine.sequence(DURATION) == [2050, (8010, "estimated"), (8050, "estimated")]
 
     def test_a_filtered_region_reads_missing_and_not_zero(self, machine):
         result = machine.measure(

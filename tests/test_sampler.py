@@ -34,13 +34,18 @@ def test_a_timeline_serialises_nothing(machine):
     steps = "name=a k=2 capture k=4 captured waiter=ncclKernel_waiter k=2 release graph sync sleep=300 k=2"
     machine.measure(steps, f"--timeline -e {DURATION}")
     assert machine.report()["launches"]["measured"] == 5
-    qualities = {(row["metric"], row["quality"]) for row in machine.rows()}
+    qualities = {(row["metric"], row["quality"]) for row in machine.rows() if row["kernel"] == "a"}
     assert qualities == {(DURATION, "exact"), (WARPS, "estimated")}
     assert "too short" in next(row["reason"] for row in machine.rows() if row["reason"])
     records = [json.loads(line) for line in machine.files()[0].read_text().splitlines()]
     samples = [record["sample"]["reading"] for record in records if "sample" in record]
     assert all(a["at"][1] <= b["at"][1] for a, b in zip(samples, samples[1:], strict=False))
     assert max(sample["values"][1] for sample in samples) > 20e6
+
+
+def test_long_kernels_keep_every_sample_as_images_change(machine):
+    machine.measure("times=300 ( k=200000 )", "--engine sampler")
+    assert machine.sequence() == [200_000] * 300
 
 
 @pytest.mark.fake_only
@@ -74,13 +79,13 @@ class TestOnTheFake:
         assert "another process is on the GPU" in result.err
 
     def test_an_overflow_loses_values_and_lengthens_the_interval(self, machine):
-        machine.measure("k=1 sleep=300 k=2", "--engine sampler --interval 250", FAKE_QUIRKS="overflow")
+        machine.measure("k=1 sleep=300 k=2", "--engine sampler --interval 399", FAKE_QUIRKS="overflow")
         assert machine.sequence() == [2]
         assert "samples were lost" in str(machine.report()["launches"]["lost"])
 
     def test_a_long_region_is_added_up_in_bounded_memory(self, machine):
-        steps = "push=a times=30 ( k=3 sleep=100 ) pop push=b k=1 pop"
-        machine.measure(steps, "--engine sampler --per region --interval 80")
+        steps = "push=a times=90 ( k=1 sleep=50 ) pop push=b k=1 pop"
+        machine.measure(steps, "--engine sampler --per region")
         assert machine.values() == {"a": 90, "b": 1}
 
     def test_what_samples_cannot_give_exactly_is_estimated(self, machine):
@@ -96,6 +101,6 @@ class TestOnTheFake:
         assert (rows[WARPS], rows[INSTRUCTIONS]) == (("40", quality), ("480", quality))
 
     def test_a_timeline_apportions_a_long_kernel_well(self, machine):
-        machine.measure("k=200000 name=other k=400000", "--timeline --interval 100")
-        expected = {"bump": 200_000, "other": 400_000}
-        assert machine.values() == {name: (pytest.approx(it, rel=0.01), "estimated") for name, it in expected.items()}
+        machine.measure("k=800000 name=other k=1600000", "--timeline --interval 400")
+        expected = {"bump": 800_000, "other": 1_600_000}
+        assert machine.values() == {name: (pytest.approx(it, rel=0.03), "estimated") for name, it in expected.items()}

@@ -1,4 +1,6 @@
-//! When kernels and graphs ran, from the Activity API.
+//! When kernels ran, from the Activity API.
+//!
+//! Graph tracing is never used: turning it on after a graph was instantiated crashes the launch.
 
 use super::Cupti;
 use crate::error::Result;
@@ -28,6 +30,10 @@ impl Interval {
         self.end.min(other.end).saturating_sub(self.start.max(other.start))
     }
 
+    pub fn joined(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
     pub fn widened(self, by: u64) -> Self {
         Self { start: self.start.saturating_sub(by), end: self.end.saturating_add(by) }
     }
@@ -39,8 +45,6 @@ pub enum Traced {
     Kernels = sys::CUPTI_ACTIVITY_KIND_KERNEL as isize,
     /// They overlap as they would, but CUPTI adds instructions to them.
     ConcurrentKernels = sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL as isize,
-    /// Each as a whole.
-    Graphs = sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE as isize,
 }
 
 /// By the correlation id of the launch.
@@ -49,7 +53,10 @@ static FINISHED: Mutex<BTreeMap<u32, Interval>> = Mutex::new(BTreeMap::new());
 static IN_USE: Mutex<Vec<Traced>> = Mutex::new(Vec::new());
 
 /// What is launched while one of these lives is timed.
-pub struct Tracing(&'static Cupti, Traced);
+pub struct Tracing {
+    cupti: &'static Cupti,
+    traced: Traced,
+}
 
 impl Tracing {
     pub fn start(cupti: &'static Cupti, traced: Traced) -> Result<Self> {
@@ -64,19 +71,19 @@ impl Tracing {
             unsafe { call!(cupti, cuptiActivityEnable(traced as u32)) }?;
         }
         in_use.push(traced);
-        Ok(Self(cupti, traced))
+        Ok(Self { cupti, traced })
     }
 }
 
 impl Drop for Tracing {
     fn drop(&mut self) {
         let mut in_use = IN_USE.lock();
-        if let Some(at) = in_use.iter().position(|&traced| traced == self.1) {
+        if let Some(at) = in_use.iter().position(|&traced| traced == self.traced) {
             in_use.swap_remove(at);
         }
-        if !in_use.contains(&self.1) {
+        if !in_use.contains(&self.traced) {
             // SAFETY: it takes no pointers.
-            let _ = unsafe { call!(self.0, cuptiActivityDisable(self.1 as u32)) };
+            let _ = unsafe { call!(self.cupti, cuptiActivityDisable(self.traced as u32)) };
         }
     }
 }
@@ -120,7 +127,13 @@ unsafe extern "C" fn take_back(_: sys::CUcontext, _: u32, buffer: *mut u8, _: us
             }
         }
         let mut finished = FINISHED.lock();
-        finished.extend(found);
+        for (correlation, ran) in found {
+            // A graph's nodes all have its launch's id.
+            finished
+                .entry(correlation)
+                .and_modify(|known| *known = known.joined(ran))
+                .or_insert(ran);
+        }
         while finished.len() > MAX_UNCLAIMED {
             finished.pop_first();
         }
@@ -132,20 +145,13 @@ unsafe extern "C" fn take_back(_: sys::CUcontext, _: u32, buffer: *mut u8, _: us
 /// # Safety
 /// `record` is one of CUPTI's.
 unsafe fn timing_in(record: *const sys::CUpti_Activity) -> Option<(u32, Interval)> {
-    macro_rules! as_a {
-        ($kind:ident) => {{
-            let it = record.cast::<sys::$kind>();
-            Some(((*it).correlationId, Interval { start: (*it).start, end: (*it).end }))
-        }};
-    }
-    // SAFETY: from CUDA 12 on, every version of these records begins in the same way.
+    let kernel = record.cast::<sys::CUpti_ActivityKernel9>();
+    // SAFETY: from CUDA 12 on, every version of a kernel's record begins in the same way.
     unsafe {
-        match (*record).kind {
-            sys::CUPTI_ACTIVITY_KIND_KERNEL | sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => {
-                as_a!(CUpti_ActivityKernel9)
-            }
-            sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE => as_a!(CUpti_ActivityGraphTrace2),
-            _ => None,
-        }
+        matches!(
+            (*record).kind,
+            sys::CUPTI_ACTIVITY_KIND_KERNEL | sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
+        )
+        .then(|| ((*kernel).correlationId, Interval { start: (*kernel).start, end: (*kernel).end }))
     }
 }

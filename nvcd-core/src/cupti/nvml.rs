@@ -14,7 +14,7 @@ static NVML: LazyLock<Option<Library>> = LazyLock::new(|| {
         let library = Library::new("libnvidia-ml.so.1").ok()?;
         let start =
             library.get::<unsafe extern "C" fn(c_uint) -> u32>(b"nvmlInitWithFlags").ok()?;
-        (start(WITHOUT_ATTACHING) == 0).then_some(library)
+        (start(crate::knob("K_NVML", WITHOUT_ATTACHING as usize) as u32) == 0).then_some(library)
     }
 });
 

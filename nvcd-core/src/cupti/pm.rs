@@ -22,9 +22,8 @@ unsafe impl Sync for PmSampler {}
 /// Decoded samples, not yet evaluated.
 pub struct SampleImage {
     data: Image,
-    pub capacity: usize,
     pub len: usize,
-    pub populated: usize,
+    pub ends_mid_sample: bool,
 }
 
 pub struct RawSample {
@@ -42,15 +41,7 @@ macro_rules! on_object {
 }
 
 impl PmSampler {
-    /// A chip with no timer takes `interval` as cycles of its system clock, which are about as long.
-    pub fn new(
-        cupti: &'static Cupti,
-        ordinal: u32,
-        config: Config,
-        interval: u64,
-        has_timer: bool,
-        buffer_bytes: usize,
-    ) -> Result<Self> {
+    pub fn new(cupti: &'static Cupti, ordinal: u32, config: Config) -> Result<Self> {
         cupti.start_profiler()?;
         // SAFETY: the struct holds no pointers yet.
         let enabled = unsafe {
@@ -60,32 +51,36 @@ impl PmSampler {
                 CUpti_PmSampling_Enable_Params { deviceIndex: ordinal as usize }
             )
         }?;
-        let (image, image_len) = (config.image.as_ptr(), config.image.len);
-        let sampler = Self {
+        Ok(Self {
             cupti,
             object: enabled.pPmSamplingObject,
             config: config.into(),
             is_running: false.into(),
-        };
+        })
+    }
+
+    /// A chip with no timer takes `interval` as cycles of its system clock, which are about as long.
+    pub fn configure(&self, interval: u64, has_timer: bool, buffer_bytes: usize) -> Result<()> {
         let trigger = match has_timer {
             true => sys::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL,
             false => sys::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL,
         };
+        let config = self.config.lock();
         // SAFETY: the image is on the heap, and is freed only after `drop` disables the sampler.
         unsafe {
             on_object!(
-                sampler,
+                self,
                 cuptiPmSamplingSetConfig,
                 CUpti_PmSampling_SetConfig_Params {
-                    configSize: image_len,
-                    pConfig: image,
+                    configSize: config.image.len,
+                    pConfig: config.image.as_ptr(),
                     hardwareBufferSize: buffer_bytes,
                     samplingInterval: interval,
                     triggerMode: trigger,
                 }
             )
-        }?;
-        Ok(sampler)
+        }
+        .map(drop)
     }
 
     pub fn start(&self) -> Result<()> {
@@ -105,7 +100,7 @@ impl PmSampler {
         Ok(())
     }
 
-    pub fn new_image(&self, capacity: usize) -> Result<SampleImage> {
+    fn image_size(&self, samples: usize) -> Result<usize> {
         let config = self.config.lock();
         // SAFETY: the names outlive the call.
         let sized = unsafe {
@@ -115,23 +110,31 @@ impl PmSampler {
                 CUpti_PmSampling_GetCounterDataSize_Params {
                     pMetricNames: config.names.as_ptr(),
                     numMetrics: config.names.len(),
-                    maxSamples: capacity as u32,
+                    maxSamples: samples as u32,
                 }
             )
         }?;
-        drop(config);
+        Ok(sized.counterDataSize)
+    }
+
+    /// Ask before making any image.
+    pub fn bytes_a_sample(&self) -> Result<usize> {
+        Ok(self.image_size(100)? / 100)
+    }
+
+    /// All must have one capacity: CUPTI lays an image out for the size that it was last asked about.
+    pub fn new_image(&self, capacity: usize) -> Result<SampleImage> {
         let mut image = SampleImage {
-            data: Image::zeroed(sized.counterDataSize),
-            capacity,
+            data: Image::zeroed(self.image_size(capacity)?),
             len: 0,
-            populated: 0,
+            ends_mid_sample: false,
         };
         self.clear(&mut image)?;
         Ok(image)
     }
 
     pub fn clear(&self, image: &mut SampleImage) -> Result<()> {
-        image.len = 0;
+        (image.len, image.ends_mid_sample) = (0, false);
         // SAFETY: the image has the size given.
         unsafe {
             on_object!(
@@ -172,7 +175,8 @@ impl PmSampler {
                     counterDataImageSize: image.data.len,
                 }
             )?;
-            (image.len, image.populated) = (info.numCompletedSamples, info.numPopulatedSamples);
+            image.len = info.numCompletedSamples;
+            image.ends_mid_sample = info.numPopulatedSamples > image.len;
             Ok(!has_overflowed)
         }
     }
@@ -192,12 +196,6 @@ impl PmSampler {
         }?;
         let values = self.config.lock().evaluate(&image.data, index)?;
         Ok(RawSample { start: info.startTimestamp, end: info.endTimestamp, values })
-    }
-}
-
-impl SampleImage {
-    pub fn bytes(&self) -> usize {
-        self.data.len
     }
 }
 

@@ -61,6 +61,11 @@ pub trait Engine: Send {
     /// Outcomes come in the order of their work.
     fn take(&mut self) -> Option<Outcome>;
 
+    /// Whether the samples have shown work that is not this process's.
+    fn has_seen_others(&self) -> bool {
+        false
+    }
+
     /// Counters over time.
     fn take_samples(&mut self) -> Vec<Reading> {
         Vec::new()
@@ -75,8 +80,8 @@ pub struct Setup {
     pub context: Context,
     pub ordinal: u32,
     pub schedule: Arc<Schedule>,
-    /// Between samples.
-    pub interval: Duration,
+    /// Between samples. Without one, the shortest that the decoder keeps up with.
+    pub interval: Option<Duration>,
 }
 
 impl Setup {
@@ -101,16 +106,15 @@ impl Setup {
     }
 }
 
-/// The shortest at which the decoder keeps up, where each launch waits for one. Otherwise a cheap one.
-pub fn default_interval(engine: EngineKind, per: Per) -> Duration {
+/// The shortest possible where each launch waits for one. Otherwise one that is light on the host.
+pub fn default_interval(engine: EngineKind, per: Per) -> Option<Duration> {
     // Launching, decoding and evaluating each keep a core busy.
     let has_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() >= 3);
-    Duration::from_micros(match (engine, per) {
-        _ if !has_cores => 250,
-        (EngineKind::Sampler, Per::Launch) => 40,
-        (EngineKind::Timeline, _) => 100,
-        _ => 250,
-    })
+    match (engine, per) {
+        (EngineKind::Sampler, Per::Launch) if has_cores => None,
+        (EngineKind::Timeline, _) if has_cores => Some(Duration::from_micros(100)),
+        _ => Some(Duration::from_micros(400)),
+    }
 }
 
 /// Why measuring `work` under `schedule` could harm the program.

@@ -2,19 +2,19 @@
 //!
 //! Starting and stopping the profiler costs as much as twenty launches, so ranges are batched.
 //! Auto ranges time a kernel truly but take every launch and no graph. User ranges take only what
-//! they are pushed around, but inflate a short kernel's time. Changing over takes a new profiler,
+//! they are pushed around, but inflate a short kernel's time, and its activity record too. Changing over takes a new profiler,
 //! so the engine begins with auto ranges and changes at most once.
 
 use super::{Engine, Other, Outcome, Setup, Work};
 use crate::catalog::depends_on_time;
-use crate::cupti::activity::{self, Traced, Tracing};
 use crate::cupti::range::{Mode, RangeProfiler};
 use crate::error::Result;
 use crate::request::Passes;
-use nvcd_records::{DURATION, Doubt, Quality, Reading};
+use nvcd_records::{Doubt, Quality, Reading};
 use std::collections::VecDeque;
 
-const BATCH: usize = 256;
+/// CUPTI takes 1.4 MB and 1 ms of start-up for each range. Twice as many would save 3% a launch.
+const BATCH: usize = 128;
 /// By this many stops for unmeasured launches, a new profiler would have been cheaper.
 const MAX_GAPS: usize = 16;
 
@@ -26,7 +26,6 @@ pub struct RangeEngine {
     profiler: Option<RangeProfiler>,
     /// The work of each range in the running batch. A rejected launch leaves a user range empty.
     batch: Vec<Option<Work>>,
-    timing: Option<Tracing>,
     /// Some pairs of CUPTI and program give no auto ranges and no error, so the first batch is short.
     is_proven: bool,
     gaps: usize,
@@ -45,7 +44,6 @@ impl RangeEngine {
             mode,
             profiler: None,
             batch,
-            timing: None,
             is_proven: false,
             gaps: 0,
             outcomes,
@@ -81,15 +79,8 @@ impl RangeEngine {
         if self.mode != Mode::User || work == Work::Span {
             return reading;
         }
-        let mut inflated: Vec<usize> =
+        let inflated: Vec<usize> =
             (0..names.len()).filter(|&at| depends_on_time(names[at])).collect();
-        if let Work::Kernel { correlation } = work
-            && let Some(ran) = activity::claim(correlation)
-            && let Some(at) = names.iter().position(|&name| name == DURATION)
-        {
-            reading.values[at] = Some(ran.length() as f64);
-            inflated.retain(|&other| other != at);
-        }
         if !inflated.is_empty() {
             let reason = "its range also holds the idle time around the launch";
             reading.doubts.push(Doubt { only: inflated, ..Doubt::new(Quality::Estimated, reason) });
@@ -106,9 +97,6 @@ impl Engine for RangeEngine {
         }
         self.running()?;
         if self.mode == Mode::User {
-            // Without it the duration is only marked as estimated.
-            self.timing =
-                is_kernel.then(|| Tracing::start(self.setup.cupti, Traced::Kernels).ok()).flatten();
             self.running()?.push()?;
         }
         self.batch.push(Some(work));
@@ -118,7 +106,6 @@ impl Engine for RangeEngine {
     fn close(&mut self, ran: bool) -> Result<()> {
         if self.mode == Mode::User {
             self.running()?.pop()?;
-            self.timing = None;
         }
         if !ran {
             self.batch.pop();
@@ -145,11 +132,6 @@ impl Engine for RangeEngine {
         };
         let ranges = profiler.stop()?;
         let batch = std::mem::take(&mut self.batch);
-        if self.mode == Mode::User
-            && batch.iter().any(|work| matches!(work, Some(Work::Kernel { .. })))
-        {
-            let _ = activity::flush(self.setup.cupti);
-        }
         let reason = match ranges {
             Some(ranges) if ranges.len() == batch.len() => {
                 self.is_proven = true;

@@ -90,6 +90,12 @@ pub unsafe fn set_variable(name: &str, value: &OsStr) {
     }
 }
 
+/// Hands freed heap memory back to the system.
+pub fn release_free_memory() {
+    // SAFETY: it takes no pointers.
+    unsafe { libc::malloc_trim(0) };
+}
+
 pub fn host_name() -> String {
     let mut name = [0u8; 256];
     // SAFETY: it writes within the buffer, whose last byte stays NUL.

@@ -47,6 +47,7 @@ pub struct State {
     /// Why nothing more is measured here.
     stopped: Option<Reason>,
     has_gpu_lock: bool,
+    has_seen_others: bool,
     context_changes: usize,
     last_flush: Instant,
 }
@@ -60,6 +61,9 @@ impl Device {
     }
 
     pub fn look_for_others(&self) -> bool {
+        if crate::knob("K_DEBUG", 0) > 2 {
+            os::say(format_args!("nvml {:?}", nvml::compute_processes(&self.info.uuid)));
+        }
         let is_crowded = nvml::compute_processes(&self.info.uuid).is_some_and(|count| count > 1);
         self.is_crowded.store(is_crowded, Ordering::Relaxed);
         is_crowded
@@ -90,6 +94,7 @@ impl State {
             segment,
             stopped,
             has_gpu_lock: false,
+            has_seen_others: false,
             context_changes: 0,
             last_flush,
         }
@@ -113,7 +118,9 @@ impl State {
             self.retire_meter()?;
             self.context_changes += 1;
         }
-        if self.device.is_crowded.load(Ordering::Relaxed) && self.is_sampling_by_choice() {
+        self.has_seen_others |=
+            self.meter.as_ref().is_some_and(|meter| meter.engine.has_seen_others());
+        if self.is_crowded() && self.is_sampling_by_choice() {
             let _ = self.retire_plan();
         }
         if self.meter.is_none() {
@@ -137,6 +144,10 @@ impl State {
         Ok(())
     }
 
+    fn is_crowded(&self) -> bool {
+        self.has_seen_others || self.device.is_crowded.load(Ordering::Relaxed)
+    }
+
     fn is_sampling_by_choice(&self) -> bool {
         self.tracker.settings.request.engine.is_none() && self.engine() == Some(EngineKind::Sampler)
     }
@@ -150,11 +161,16 @@ impl State {
             return self.start_engine(context);
         }
         let (tracker, info) = (self.tracker, &self.device.info);
-        let no_sampler = self.device.is_crowded.load(Ordering::Relaxed).then_some(CROWDED);
+        let no_sampler = self.is_crowded().then_some(CROWDED);
+        crate::rss("first");
+        tracker.cupti.chip_of(info)?;
+        crate::rss("profiler");
         self.ledger.planned = Some(tracker.plan(info, no_sampler)?);
+        crate::rss("planned");
         if self.is_sampling_by_choice() && self.device.look_for_others() {
             self.ledger.planned = Some(tracker.plan(info, Some(CROWDED))?);
         }
+        crate::rss("nvml");
         let mut started = self.start_engine(context);
         if started.as_ref().is_err_and(|error| error.cupti_code().is_some())
             && self.is_sampling_by_choice()
@@ -169,6 +185,8 @@ impl State {
         self.device
             .counts_everything
             .store(self.engine() != Some(EngineKind::Range), Ordering::Relaxed);
+        // CUPTI's catalogs are large.
+        os::release_free_memory();
         started
     }
 
@@ -186,9 +204,8 @@ impl State {
         }
         // A chip with fewer passes than another in the machine repeats its own.
         let group = settings.pass.map(|pass| (pass as usize - 1) % schedule.plan.groups.len());
-        let interval = settings
-            .interval
-            .unwrap_or_else(|| default_interval(schedule.engine, settings.request.per));
+        let interval =
+            settings.interval.or_else(|| default_interval(schedule.engine, settings.request.per));
         let setup = Setup { driver, cupti, context, ordinal: info.ordinal, schedule, interval };
         let _entered = driver.enter(context)?;
         self.meter = Some(Meter::new(setup, group, settings.wait)?);

@@ -4,12 +4,13 @@ use super::device::{Device, FLUSH_PERIOD};
 use super::messages::say_fault;
 use super::output::Output;
 use super::{Captures, TRACKER, Tracker, events, libnvcd, ownership, say_once, warn};
+use crate::cupti::activity::{Traced, Tracing};
 use crate::cupti::{Cupti, Driver};
 use crate::entry::guarded;
 use crate::error::{Error, Result};
 use crate::os;
 use crate::request::variables::{self, Variables};
-use crate::request::{Passes, Settings, job};
+use crate::request::{EngineKind, Passes, Settings, job};
 use nvcd_records::names::{demangle, function_name, shorten};
 use nvcd_records::{FORMAT_VERSION, Header, Record, table};
 use parking_lot::Mutex;
@@ -60,6 +61,12 @@ fn subscribe(given: &Variables, arrival: Arrival) -> Result<()> {
     let driver = Driver::get()?;
     let cupti = Cupti::get(Some(driver))?;
     let subscription = cupti.subscribe(events::listen)?;
+    if settings.request.engine == Some(EngineKind::Timeline)
+        && settings.filters.takes_rank(job::rank(given))
+    {
+        // From the start and for good, since a graph has to be instantiated under it.
+        std::mem::forget(Tracing::start(cupti, Traced::ConcurrentKernels));
+    }
     TRACKER.get_or_init(|| Tracker {
         given: given.clone(),
         is_profiling: AtomicBool::new(settings.filters.from_start),

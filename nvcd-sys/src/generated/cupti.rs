@@ -967,30 +967,6 @@ pub const CUPTI_FUNC_SHMEM_LIMIT_DEFAULT: CUpti_FuncShmemLimitConfig = 0;
 pub const CUPTI_FUNC_SHMEM_LIMIT_OPTIN: CUpti_FuncShmemLimitConfig = 1;
 pub const CUPTI_FUNC_SHMEM_LIMIT_FORCE_INT: CUpti_FuncShmemLimitConfig = 2147483647;
 pub type CUpti_FuncShmemLimitConfig = ::std::os::raw::c_uint;
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct CUpti_ActivityGraphTrace2 {
-    pub kind: CUpti_ActivityKind,
-    pub correlationId: u32,
-    pub start: u64,
-    pub end: u64,
-    pub deviceId: u32,
-    pub graphId: u32,
-    pub contextId: u32,
-    pub streamId: u32,
-    pub reserved: *mut ::std::os::raw::c_void,
-    pub endDeviceId: u32,
-    pub endContextId: u32,
-}
-impl Default for CUpti_ActivityGraphTrace2 {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
 pub type CUpti_BuffersCallbackRequestFunc = ::std::option::Option<
     unsafe extern "C" fn(buffer: *mut *mut u8, size: *mut usize, maxNumRecords: *mut usize),
 >;

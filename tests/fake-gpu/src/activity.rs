@@ -1,6 +1,6 @@
-//! Records of kernels and graphs.
+//! Records of kernels.
 
-use nvcd_sys::{self as sys, CUpti_ActivityGraphTrace2 as Graph, CUpti_ActivityKernel9 as Kernel};
+use nvcd_sys::{self as sys, CUpti_ActivityKernel9 as Kernel};
 use parking_lot::Mutex;
 
 /// What concurrent tracing adds to each kernel, as if it were warps.
@@ -21,13 +21,9 @@ pub fn is_concurrent() -> bool {
     TRACING.lock().enabled.contains(&sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
 }
 
-pub fn record(is_graph: bool, correlation: u32, (start, end): (u64, u64)) {
+pub fn record(correlation: u32, (start, end): (u64, u64)) {
     let mut tracing = TRACING.lock();
-    if let Some(&kind) = tracing
-        .enabled
-        .iter()
-        .find(|&&kind| (kind == sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE) == is_graph)
-    {
+    if let Some(&kind) = tracing.enabled.first() {
         tracing.records.push((kind, correlation, start, end));
     }
 }
@@ -39,6 +35,7 @@ exports! {
     }
 
     fn cuptiActivityEnable(kind: u32) {
+        require!(kind != sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE, "graph tracing crashes a graph that was built without it");
         TRACING.lock().enabled.push(kind);
         Ok(())
     }
@@ -56,12 +53,7 @@ exports! {
             lend(&mut buffer, &mut size, &mut most);
             let count = tracing.records.len().min(size / size_of::<Kernel>());
             for (at, (kind, correlationId, start, end)) in tracing.records.drain(..count).enumerate() {
-                let slot = buffer.cast::<Kernel>().add(at);
-                if kind == sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE {
-                    slot.cast::<Graph>().write(Graph { kind, correlationId, start, end, ..Default::default() });
-                } else {
-                    slot.write(Kernel { kind, correlationId, start, end, ..Default::default() });
-                }
+                buffer.cast::<Kernel>().add(at).write(Kernel { kind, correlationId, start, end, ..Default::default() });
             }
             take_back(std::ptr::null_mut(), 0, buffer, size, count * size_of::<Kernel>());
         }

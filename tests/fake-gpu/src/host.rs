@@ -59,6 +59,8 @@ pub struct Image {
     mark: u64,
     pub capacity: usize,
     pub len: usize,
+    /// The warps of a sample that has been decoded in part.
+    pub begun: Option<u64>,
 }
 
 impl Image {
@@ -74,6 +76,7 @@ impl Image {
             mark: Self::MARK,
             capacity: (size - size_of::<Self>()) / size_of::<Entry>(),
             len: 0,
+            begun: None,
         });
     }
 

@@ -85,7 +85,7 @@ unsafe fn launch<P>(
         node.run(context);
         let added = if activity::is_concurrent() { activity::TRACING_WARPS } else { 0 };
         let work = Work::of_kernel(node.warps + added, false);
-        activity::record(false, correlation, context.count(work));
+        activity::record(correlation, context.count(work));
         if takes != Takes::Nothing {
             context.synchronize();
             crate::range::add_auto_range(context, work);
@@ -191,12 +191,10 @@ exports! {
                 Takes::Replay => return Ok(()),
                 Takes::Nothing => {}
             }
-            let mut work = Work::default();
             for node in &*graph {
                 node.run(context);
-                work.add(Work::of_kernel(node.warps, true));
+                activity::record(correlation, context.count(Work::of_kernel(node.warps, true)));
             }
-            activity::record(true, correlation, context.count(work));
             Ok(())
         })
     }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::ffi::c_char;
 
-const RAW_SAMPLE_BYTES: u64 = 8 << 10;
+const RAW_SAMPLE_BYTES: u64 = 2 << 10;
 const LAUNCH_LATENCY: u64 = 3000;
 
 #[derive(Default)]
@@ -21,6 +21,8 @@ struct Sampler {
     stopped_at: Option<u64>,
     is_first: bool,
     has_overflowed: bool,
+    splits: bool,
+    rest: Option<Entry>,
     ran: VecDeque<Entry>,
 }
 
@@ -88,9 +90,21 @@ fn decode(sampler: &mut Sampler, params: &mut sys::CUpti_PmSampling_DecodeData_P
         params.overflow = 1;
         return Err(sys::CUPTI_ERROR_OUT_OF_MEMORY);
     }
-    for _ in 0..waiting {
+    let image = params.pCounterDataImage;
+    let mut fresh: Vec<Entry> = sampler.rest.take().into_iter().collect();
+    fresh.extend((0..waiting).map(|_| sampler.next_sample()));
+    unsafe {
+        if let (Some(first), Some(begun)) = (fresh.first_mut(), Image::at(image).begun.take()) {
+            first.work.warps += begun;
+        }
+        // Every other decode ends in the middle of a sample, whose first part is in this image alone.
+        sampler.splits = !sampler.splits && sampler.stopped_at.is_none();
+        if let Some(last) = fresh.pop_if(|_| sampler.splits) {
+            Image::at(image).begun = Some(last.work.warps);
+            sampler.rest = Some(Entry { work: Work { warps: 0, ..last.work }, ..last });
+        }
         // What does not fit is lost.
-        unsafe { Image::push(params.pCounterDataImage, sampler.next_sample()) };
+        fresh.into_iter().for_each(|sample| _ = Image::push(image, sample));
     }
     Ok(())
 }
@@ -164,7 +178,7 @@ exports! {
     fn cuptiPmSamplingGetCounterDataInfo(params: *mut sys::CUpti_PmSampling_GetCounterDataInfo_Params) {
         let params = checked(params);
         params.numCompletedSamples = Image::at(params.pCounterDataImage).len;
-        params.numPopulatedSamples = params.numCompletedSamples;
+        params.numPopulatedSamples = params.numCompletedSamples + usize::from(Image::at(params.pCounterDataImage).begun.is_some());
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 
 use super::series::Series;
 use super::stream::{EDGE_SAMPLES, Stream};
-use super::{Layout, NO_TIMESTAMPS, SAMPLES_LOST};
+use super::{Layout, NO_TIMESTAMPS, SAMPLES_LOST, longer};
 use crate::cupti::activity::{self, Interval, Traced, Tracing};
 use crate::engine::{Engine, Other, Outcome, Setup, Work};
 use crate::error::Result;
@@ -21,12 +21,14 @@ const SUSPICION: u64 = 1_000_000_000;
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
 /// Sampling stops when nothing has been measured for this long.
 const IDLE_LIMIT: Duration = Duration::from_millis(200);
-const COMPACT_AT: usize = 1 << 15;
+const MAX_LOSSES: usize = 3;
+const COMPACT_AT: usize = 1 << 12;
 /// A record that has not come by the time that this many later ones wait will not come.
 const MAX_PIECES: usize = 1 << 15;
 
 const UNFENCED: &str = "other work came while it was still running";
 const CROWDED: &str = "a sample held other work too";
+const GRAPH_TIME: &str = "a graph is timed by its samples, so only to within an interval or two";
 const FOREIGN: &str = "the GPU was running something else as well, such as another process";
 
 struct Piece {
@@ -48,10 +50,13 @@ pub struct Fenced {
     longest_sample: u64,
     series: Series,
     compact_at: usize,
-    tracing: Option<[Tracing; 2]>,
+    tracing: Option<Tracing>,
     pieces: VecDeque<Piece>,
     /// Whether work could still share a sample with the last piece.
     is_exposed: bool,
+    /// Pieces whose samples this stream has lost.
+    losses: usize,
+    stream_began: u64,
     previous_end: u64,
     foreign_until: u64,
     last_flush: Instant,
@@ -61,8 +66,9 @@ pub struct Fenced {
 
 impl Fenced {
     pub fn new(setup: Setup, group: usize) -> Result<Self> {
-        let (layout, interval) = (Layout::new(&setup, group)?, setup.interval);
-        let stream = Some(Stream::new(&setup, &layout.names, interval)?);
+        let layout = Layout::new(&setup, group)?;
+        let stream = Stream::new(&setup, &layout.names, setup.interval)?;
+        let (interval, stream) = (stream.interval, Some(stream));
         let (series, tracing, pieces, outcomes) = Default::default();
         Ok(Self {
             setup,
@@ -76,6 +82,8 @@ impl Fenced {
             longest_sample: 0,
             compact_at: COMPACT_AT,
             is_exposed: false,
+            losses: 0,
+            stream_began: 0,
             previous_end: 0,
             foreign_until: 0,
             last_flush: Instant::now(),
@@ -113,7 +121,7 @@ impl Fenced {
 
     fn stop(&mut self) -> Result<()> {
         self.tracing = None;
-        if self.pieces.iter().any(|piece| piece.work != Work::Span) {
+        if self.pieces.iter().any(|piece| is_traced(piece.work)) {
             activity::flush(self.setup.cupti)?;
         }
         self.stream.as_mut().map_or(Ok(()), Stream::stop)?;
@@ -142,11 +150,10 @@ impl Fenced {
 
     fn time_of(&mut self, index: usize) -> Option<Interval> {
         let piece = self.pieces.get_mut(index)?;
-        if let (None, Work::Kernel { correlation } | Work::Graph { correlation }) =
-            (piece.ran, piece.work)
-        {
-            piece.ran = activity::claim(correlation);
-        }
+        piece.ran = piece.ran.or_else(|| match piece.work {
+            Work::Kernel { correlation } => activity::claim(correlation),
+            _ => Some(Interval { start: piece.opened, end: piece.idle_after? }),
+        });
         piece.ran
     }
 
@@ -162,7 +169,10 @@ impl Fenced {
         let next_start = self.time_of(1).map_or(u64::MAX, |next| next.start);
         let piece = &self.pieces[0];
         let claimed = ran.widened(slack_of(piece.work));
-        let Some(cover) = self.series.cover(claimed) else { return Some(Err(SAMPLES_LOST.into())) };
+        let Some(cover) = self.series.cover(claimed) else {
+            self.losses += usize::from(piece.opened > self.stream_began);
+            return Some(Err(SAMPLES_LOST.into()));
+        };
 
         // Only this work was given to the GPU between the two times that it was idle.
         let before = Interval {
@@ -190,8 +200,18 @@ impl Fenced {
             .or((ran.start < self.foreign_until).then_some(FOREIGN));
         self.previous_end = ran.end;
 
-        let mut reading =
-            self.layout.reading(ran, self.series.touching(claimed).map(|sample| (sample, 1.0)));
+        let samples = self.series.touching(claimed);
+        let mut reading = self.layout.reading(ran, samples.clone().map(|sample| (sample, 1.0)));
+        if let Work::Graph { .. } = piece.work {
+            let active = samples
+                .filter(|sample| self.layout.shows_all_work() && self.layout.is_active(sample))
+                .map(|sample| sample.span);
+            self.layout.time_roughly(
+                &mut reading,
+                active.reduce(Interval::joined).unwrap_or(ran),
+                GRAPH_TIME,
+            );
+        }
         reading.doubts.extend(doubt.and_then(|reason| self.layout.doubt(Quality::Shared, reason)));
         Some(Ok(reading))
     }
@@ -220,33 +240,50 @@ impl Fenced {
     }
 }
 
+/// Other work is timed by the host, from before it was submitted until the GPU was idle again.
+fn is_traced(work: Work) -> bool {
+    matches!(work, Work::Kernel { .. })
+}
+
 fn slack_of(work: Work) -> u64 {
-    if work == Work::Span { HOST_SLACK } else { GPU_SLACK }
+    if is_traced(work) { GPU_SLACK } else { HOST_SLACK }
 }
 
 /// Launching and noticing an end each take longer than the GPU's slack.
 fn fence_slack_of(work: Work) -> u64 {
-    if work == Work::Span { HOST_SLACK + GPU_SLACK } else { 0 }
+    if is_traced(work) { 0 } else { HOST_SLACK + GPU_SLACK }
 }
 
 impl Engine for Fenced {
     fn open(&mut self, work: Work) -> Result<()> {
-        if self.stream.as_ref().is_some_and(Stream::is_strained) {
+        let is_strained =
+            self.losses >= MAX_LOSSES || self.stream.as_ref().is_some_and(Stream::is_strained);
+        if is_strained {
             self.drain()?;
-            (self.stream, self.interval) = (None, self.interval * 2);
+            (self.stream, self.losses, self.stream_began) = (None, 0, self.now());
+            self.interval = longer(self.interval);
         }
         let stream = match &mut self.stream {
             Some(stream) => stream,
-            None => {
-                self.stream.insert(Stream::new(&self.setup, &self.layout.names, self.interval)?)
-            }
+            None => self.stream.insert(Stream::new(
+                &self.setup,
+                &self.layout.names,
+                Some(self.interval),
+            )?),
         };
-        stream.start()?;
-        if work != Work::Span && self.tracing.is_none() {
-            let trace = |traced| Tracing::start(self.setup.cupti, traced);
-            self.tracing = Some([trace(Traced::Kernels)?, trace(Traced::Graphs)?]);
+        if !is_traced(work) {
+            self.tracing = None;
+        } else if self.tracing.is_none() {
+            self.tracing = Some(Tracing::start(self.setup.cupti, Traced::Kernels)?);
         }
-        let idle_before = self.fence(fence_slack_of(work))?;
+        stream.start()?;
+        stream.catch_up();
+        let slack = self
+            .pieces
+            .back()
+            .map_or(0, |last| fence_slack_of(last.work))
+            .max(fence_slack_of(work));
+        let idle_before = self.fence(slack)?;
         self.pieces.push_back(Piece {
             work,
             idle_before,
@@ -267,8 +304,7 @@ impl Engine for Fenced {
             self.is_exposed = false;
         } else if let Some(piece) = self.pieces.back_mut().filter(|piece| piece.work == Work::Span)
         {
-            (piece.ran, piece.idle_after) =
-                (Some(Interval { start: piece.opened, end: now }), Some(now));
+            piece.idle_after = Some(now);
         }
         Ok(())
     }
@@ -292,9 +328,9 @@ impl Engine for Fenced {
 
     fn drain(&mut self) -> Result<()> {
         // The stream samples on for a while before it stops, and the GPU stays idle meanwhile.
-        let idle_until = self.now() + (self.interval * EDGE_SAMPLES).as_nanos() as u64;
+        let (now, more) = (self.now(), (self.interval * EDGE_SAMPLES).as_nanos() as u64);
         if let Some(last) = self.pieces.back_mut() {
-            last.idle_after.get_or_insert(idle_until);
+            last.idle_after.get_or_insert(if is_traced(last.work) { now + more } else { now });
         }
         self.is_exposed = false;
         self.stop()
@@ -309,6 +345,10 @@ impl Engine for Fenced {
         }
         self.read(false)?;
         Ok(is_unneeded && !is_all_over)
+    }
+
+    fn has_seen_others(&self) -> bool {
+        self.foreign_until > 0
     }
 
     fn take(&mut self) -> Option<Outcome> {

@@ -15,9 +15,15 @@ use crate::cupti::activity::Interval;
 use crate::error::Result;
 use nvcd_records::{DURATION, Doubt, Quality, Reading};
 use series::Sample;
+use std::time::Duration;
 
 const NO_TIMESTAMPS: &str = "CUPTI gave no timestamps for them";
 const SAMPLES_LOST: &str = "their samples were lost, since decoding fell behind";
+
+/// The interval to try after one that was too short.
+fn longer(interval: Duration) -> Duration {
+    (interval * 2).min(Duration::from_millis(10).max(interval))
+}
 
 /// How a group's counters lie in a sample.
 struct Layout {
@@ -26,7 +32,7 @@ struct Layout {
     names: Vec<String>,
     /// For each of the group's counters, its place among `names`. The duration has none.
     counters: Vec<Option<(usize, Sampled)>>,
-    /// The place of a counter that is 0 exactly when no kernel runs.
+    /// The place of a counter that is 0 when no kernel runs.
     witness: Option<usize>,
 }
 
@@ -43,7 +49,12 @@ impl Layout {
                 names.pop();
             }
         }
-        let witness = names.iter().position(|name| name == sampling::WITNESS);
+        let is_stand_in =
+            |name: &String| name.starts_with("sm") && sampling::of(name) == Sampled::Count;
+        let witness = names
+            .iter()
+            .position(|name| name == sampling::WITNESS)
+            .or_else(|| names.iter().position(is_stand_in));
         Ok(Self { group, names, counters, witness })
     }
 
@@ -94,6 +105,21 @@ impl Layout {
         let only: Vec<usize> =
             (0..self.counters.len()).filter(|&at| self.counters[at].is_some()).collect();
         (!only.is_empty()).then(|| Doubt { only, ..Doubt::new(quality, reason) })
+    }
+
+    fn time_roughly(&self, reading: &mut Reading, ran: Interval, reason: &'static str) {
+        reading.at = Some([ran.start, ran.end]);
+        if let Some(position) = self.counters.iter().position(Option::is_none) {
+            reading.values[position] = Some(ran.length() as f64);
+            reading
+                .doubts
+                .push(Doubt { only: vec![position], ..Doubt::new(Quality::Estimated, reason) });
+        }
+    }
+
+    /// A stand-in, such as the warps launched, can be 0 in the middle of a kernel.
+    fn shows_all_work(&self) -> bool {
+        self.witness.is_some_and(|place| self.names[place] == sampling::WITNESS)
     }
 
     fn is_active(&self, sample: &Sample) -> bool {

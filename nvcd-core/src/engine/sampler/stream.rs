@@ -1,14 +1,15 @@
 //! Samples, decoded by one thread and evaluated by another while the program runs.
 //!
-//! CUPTI drops the samples that do not fit the image being decoded into. So the decoder works out
-//! from the clock how many are waiting, and always has that much room.
+//! Two habits of CUPTI shape this. It drops the samples that do not fit the image being decoded
+//! into, so the decoder works out from the clock how many are waiting and makes room first. And a
+//! decode can end in the middle of a sample, whose first part stays behind if the image is changed.
 
 use super::series::Sample;
 use crate::cupti::activity::Interval;
 use crate::cupti::pm::{PmSampler, SampleImage};
 use crate::engine::Setup;
 use crate::error::{Error, Result};
-use crate::os;
+use crate::{knob, os};
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,16 +19,15 @@ use std::time::{Duration, Instant};
 
 /// Taken after a start and before a stop, so that the work between is covered.
 pub const EDGE_SAMPLES: u32 = 3;
-const HARDWARE_BUFFER_BYTES: usize = 64 << 20;
-const IMAGE_SAMPLES: usize = 512;
-/// One is being filled and one evaluated. The rest absorb delays.
-const MAX_IMAGES: usize = 4;
-/// For a backlog that no ordinary image would hold.
-const MAX_IMAGE_SAMPLES: usize = 4096;
-const SAMPLES_A_DECODE: u32 = 96;
+const HARDWARE_BUFFER_BYTES: usize = 8 << 20;
+/// There are two images: one is filled while the other is evaluated.
+const IMAGE_SAMPLES: usize = 384;
+const SAMPLES_A_DECODE: u32 = 48;
+/// Decoding takes about 1.2 ns for each byte of a sample's image.
+const INTERVAL_NANOSECONDS_A_KILOBYTE: usize = 1700;
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-/// This many decodes in a row that each find an image's worth waiting show that it cannot keep up.
-const LATE_DECODES: u32 = 3;
+/// This many late decodes in a row show that the decoder cannot keep up.
+const LATE_DECODES: u32 = 8;
 
 enum Order {
     Started(Instant),
@@ -37,7 +37,8 @@ enum Order {
 
 enum Batch {
     Samples(SampleImage),
-    Started,
+    /// The next sample is not whole.
+    Broken,
     Reply(Sender<()>),
 }
 
@@ -46,6 +47,8 @@ struct Shared {
     ready: Mutex<Vec<Sample>>,
     failure: Mutex<Option<Error>>,
     is_strained: AtomicBool,
+    /// When the last decode that has finished began.
+    decoded_until: Mutex<Instant>,
 }
 
 pub struct Stream {
@@ -56,38 +59,46 @@ pub struct Stream {
     pub is_running: bool,
 }
 
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
-}
-
 impl Stream {
-    pub fn new(setup: &Setup, names: &[String], interval: Duration) -> Result<Self> {
+    /// Without an `interval`, it takes the shortest that the decoder keeps up with.
+    pub fn new(setup: &Setup, names: &[String], interval: Option<Duration>) -> Result<Self> {
         let chip = &setup.schedule.chip;
+        let sampler = PmSampler::new(setup.cupti, setup.ordinal, chip.configure(names)?)?;
+        let shortest = || {
+            sampler.bytes_a_sample().unwrap_or(40_000).max(20_000) * INTERVAL_NANOSECONDS_A_KILOBYTE
+                / 1000
+        };
+        let interval = interval.unwrap_or_else(|| Duration::from_micros(shortest() as u64 / 1000));
         let has_timer = !chip.name.starts_with("TU") && chip.name != "GA100";
-        let nanoseconds = interval.as_nanos() as u64;
-        let sampler = PmSampler::new(
-            setup.cupti,
-            setup.ordinal,
-            chip.configure(names)?,
-            nanoseconds,
+        crate::rss("enabled");
+        sampler.configure(
+            interval.as_nanos() as u64,
             has_timer,
             knob("K_BUFFER", HARDWARE_BUFFER_BYTES),
         )?;
-        let image = sampler.new_image(knob("K_IMAGE", IMAGE_SAMPLES))?;
-        let (ready, failure, is_strained) = Default::default();
-        let shared = Arc::new(Shared { sampler, ready, failure, is_strained });
+        crate::rss("configured");
 
         let ((orders, ordered), (batches, batched), (emptied, empties)) =
             (channel(), channel(), channel());
+        let _ = emptied.send(sampler.new_image(IMAGE_SAMPLES)?);
+        let image = sampler.new_image(IMAGE_SAMPLES)?;
+        crate::rss("images");
+        let (ready, failure, is_strained) = Default::default();
+        let shared = Arc::new(Shared {
+            sampler,
+            ready,
+            failure,
+            is_strained,
+            decoded_until: Instant::now().into(),
+        });
         let decoder = Decoder {
             shared: shared.clone(),
             interval,
             image,
-            images: 1,
             empties,
             batches,
-            decoded_until: None,
             late: 0,
+            handed_over: Instant::now(),
             stats: [0; 8],
         };
         let for_evaluator = shared.clone();
@@ -113,13 +124,13 @@ impl Stream {
         Ok(())
     }
 
-    /// Returns once the first sample, which is of no use, is over.
+    /// Returns once the first sample, whose start time is garbage, is over.
     pub fn start(&mut self) -> Result<()> {
         if !self.is_running {
-            let began = Instant::now();
             self.shared.sampler.start()?;
             self.is_running = true;
-            self.order(Order::Started(began));
+            *self.shared.decoded_until.lock() = Instant::now();
+            self.order(Order::Started(Instant::now()));
             std::thread::sleep(self.interval * EDGE_SAMPLES);
         }
         Ok(())
@@ -137,6 +148,20 @@ impl Stream {
         Ok(())
     }
 
+    /// Holds the program back while the decoder is late, so that only idle time can be lost.
+    pub fn catch_up(&self) {
+        let allowed = self.interval * (IMAGE_SAMPLES as u32 * 2 / 3);
+        let began = Instant::now();
+        while self.shared.decoded_until.lock().elapsed() > allowed
+            && began.elapsed() < LONGEST_PAUSE * 10
+        {
+            if self.is_strained() || self.shared.failure.lock().is_some() {
+                return;
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
+    }
+
     fn order(&self, order: Order) {
         // A thread that has gone has left its failure.
         let _ = self.orders.as_ref().map(|orders| orders.send(order));
@@ -147,7 +172,7 @@ impl Stream {
         Ok(std::mem::take(&mut self.shared.ready.lock()))
     }
 
-    /// Samples have been lost, or soon will be. A new stream should take a longer interval.
+    /// Samples are being lost, or soon will be. A new stream should take a longer interval.
     pub fn is_strained(&self) -> bool {
         self.shared.is_strained.load(Ordering::Relaxed)
     }
@@ -164,51 +189,50 @@ struct Decoder {
     shared: Arc<Shared>,
     interval: Duration,
     image: SampleImage,
-    images: usize,
     empties: Receiver<SampleImage>,
     batches: Sender<Batch>,
-    /// Set while the hardware is sampling.
-    decoded_until: Option<Instant>,
     late: u32,
+    handed_over: Instant,
     stats: [usize; 8],
 }
 
 impl Decoder {
     fn run(mut self, orders: &Receiver<Order>) -> Result<()> {
-        let period =
-            (self.interval * knob("K_DECODE", SAMPLES_A_DECODE as usize) as u32).min(LONGEST_PAUSE);
-        let mut handed_over = Instant::now();
+        let mut due = None;
         loop {
-            let order = match self.decoded_until {
-                Some(time) => orders.recv_timeout(period.saturating_sub(time.elapsed())),
+            let order = match due {
+                Some(time) => {
+                    orders.recv_timeout(Instant::saturating_duration_since(&time, Instant::now()))
+                }
                 None => orders.recv().map_err(RecvTimeoutError::from),
             };
+            let period = (self.interval * SAMPLES_A_DECODE).min(LONGEST_PAUSE);
             match order {
                 Ok(Order::Started(time)) => {
-                    self.decoded_until = Some(time);
-                    let _ = self.batches.send(Batch::Started);
+                    due = Some(time + period);
+                    let _ = self.batches.send(Batch::Broken);
                 }
                 Ok(Order::Stopped(reply)) => {
+                    due = None;
                     self.decode()?;
-                    self.hand_over(0)?;
-                    self.decoded_until = None;
+                    self.hand_over();
                     let _ = self.batches.send(Batch::Reply(reply));
                 }
                 Err(RecvTimeoutError::Timeout) => {
-                    self.decode()?;
-                    if handed_over.elapsed() > LONGEST_PAUSE * 2 {
-                        self.hand_over(0)?;
-                        handed_over = Instant::now();
+                    let began = self.decode()?;
+                    let is_ripe = self.image.len >= IMAGE_SAMPLES / 2
+                        || self.handed_over.elapsed() > LONGEST_PAUSE * 2;
+                    // A sample that is cut in two is whole after another decode, so that comes at once.
+                    due = Some(if self.image.ends_mid_sample { began } else { began + period });
+                    if is_ripe && !self.image.ends_mid_sample {
+                        self.hand_over();
                     }
                 }
                 Err(RecvTimeoutError::Disconnected) => {
                     if knob("K_DEBUG", 0) > 0 {
                         os::say(format_args!(
-                            "interval {:?} images {} bytes {} [calls, samples, us, partial, maxwait, oversize, swaps, full] {:?}",
-                            self.interval,
-                            self.images,
-                            self.image.bytes(),
-                            self.stats
+                            "interval {:?} [calls, samples, us, partial, maxwait, broken, swaps, full] {:?}",
+                            self.interval, self.stats
                         ));
                     }
                     return Ok(());
@@ -217,58 +241,47 @@ impl Decoder {
         }
     }
 
-    fn decode(&mut self) -> Result<()> {
-        let Some(since) = self.decoded_until else { return Ok(()) };
-        let interval = self.interval.as_nanos();
-        // More come in during the call.
-        let room_needed = || (since.elapsed().as_nanos() / interval) as usize * 5 / 4 + 32;
-        if self.image.capacity - self.image.len < room_needed() {
-            self.hand_over(room_needed())?;
+    /// Gives the time at which it began.
+    fn decode(&mut self) -> Result<Instant> {
+        let waiting = (self.shared.decoded_until.lock().elapsed().as_nanos()
+            / self.interval.as_nanos()) as usize;
+        if self.image.len + waiting + waiting / 8 + 16 > IMAGE_SAMPLES {
+            self.hand_over();
         }
-        self.late = if room_needed() > IMAGE_SAMPLES { self.late + 1 } else { 0 };
-        self.stats[4] = self.stats[4].max(room_needed());
-        self.decoded_until = Some(Instant::now());
+        self.late = if waiting > IMAGE_SAMPLES / 2 { self.late + 1 } else { 0 };
         let (before, began) = (self.image.len, Instant::now());
-        let is_whole = self.shared.sampler.decode(&mut self.image)?;
+        let has_overflowed = !self.shared.sampler.decode(&mut self.image)?;
+        *self.shared.decoded_until.lock() = began;
         self.stats[0] += 1;
         self.stats[1] += self.image.len - before;
         self.stats[2] += began.elapsed().as_micros() as usize;
-        self.stats[3] += usize::from(self.image.populated != self.image.len);
-        self.stats[7] += usize::from(self.image.capacity == self.image.len);
-        if !is_whole || self.late >= LATE_DECODES {
+        self.stats[3] += usize::from(self.image.ends_mid_sample);
+        self.stats[4] = self.stats[4].max(waiting);
+        self.stats[7] += usize::from(IMAGE_SAMPLES == self.image.len);
+        if has_overflowed || self.late >= LATE_DECODES {
             self.shared.is_strained.store(true, Ordering::Relaxed);
         }
-        Ok(())
+        // With no room left, part of a sample may have gone unseen.
+        self.image.ends_mid_sample |= self.image.len >= IMAGE_SAMPLES;
+        Ok(began)
     }
 
-    /// Passes the image on to be evaluated, and takes one with that much room.
-    fn hand_over(&mut self, room: usize) -> Result<()> {
-        let usual = knob("K_IMAGE", IMAGE_SAMPLES);
-        if self.image.len == 0 && self.image.capacity >= room {
-            return Ok(());
-        }
-        self.stats[6] += 1;
-        let next = match self.empties.try_recv() {
-            Ok(image) => Some(image),
-            Err(_) if self.images < MAX_IMAGES => None,
-            Err(_) => self.empties.recv().ok(),
-        };
-        self.images += usize::from(next.is_none());
-        let next = match next
-            .filter(|image| image.capacity >= room && (image.capacity == usual || room > usual))
+    /// Passes the image on to be evaluated, and takes the other.
+    fn hand_over(&mut self) {
+        if self.image.len > 0
+            && let Ok(empty) = self.empties.recv()
         {
-            Some(image) => image,
-            None => {
-                self.stats[5] += usize::from(room > usual);
-                self.shared.sampler.new_image(if room > usual {
-                    (room * 3 / 2).min(MAX_IMAGE_SAMPLES)
-                } else {
-                    usual
-                })?
+            let full = std::mem::replace(&mut self.image, empty);
+            let is_broken = full.ends_mid_sample;
+            self.stats[6] += 1;
+            self.stats[5] += usize::from(is_broken);
+            for batch in
+                [Batch::Samples(full)].into_iter().chain(is_broken.then_some(Batch::Broken))
+            {
+                let _ = self.batches.send(batch);
             }
-        };
-        let _ = self.batches.send(Batch::Samples(std::mem::replace(&mut self.image, next)));
-        Ok(())
+        }
+        self.handed_over = Instant::now();
     }
 }
 
@@ -277,16 +290,12 @@ fn evaluate(
     batches: &Receiver<Batch>,
     emptied: &Sender<SampleImage>,
 ) -> Result<()> {
-    let mut is_first = true;
-    let mut stats = [0u128; 4];
-    let mut last_end = 0;
+    let mut is_broken = false;
     for batch in batches {
         match batch {
-            Batch::Started => is_first = true,
+            Batch::Broken => is_broken = true,
             Batch::Reply(reply) => _ = reply.send(()),
             Batch::Samples(mut image) => {
-                let began = Instant::now();
-                let skipped = usize::from(image.len > 0 && std::mem::take(&mut is_first));
                 let sample = |index| {
                     let raw = shared.sampler.evaluate(&image, index)?;
                     Ok(Sample {
@@ -294,33 +303,13 @@ fn evaluate(
                         values: raw.values,
                     })
                 };
-                let samples = (skipped..image.len).map(sample).collect::<Result<Vec<Sample>>>()?;
-                for (at, sample) in samples.iter().enumerate() {
-                    if last_end != 0
-                        && sample.span.start.abs_diff(last_end) > 2000
-                        && !(at == 0 && skipped == 1)
-                    {
-                        stats[3] += 1;
-                        if knob("K_DEBUG", 0) > 0 && stats[3] < 4 {
-                            os::say(format_args!(
-                                "gap at {at} of {}: {last_end} {sample:?}",
-                                image.len
-                            ));
-                        }
-                    }
-                    last_end = sample.span.end;
-                }
-                stats[0] += samples.len() as u128;
+                let whole = usize::from(std::mem::take(&mut is_broken))..image.len;
+                let samples = whole.map(sample).collect::<Result<Vec<Sample>>>()?;
                 shared.ready.lock().extend(samples);
-                stats[1] += began.elapsed().as_micros();
                 shared.sampler.clear(&mut image)?;
-                stats[2] += began.elapsed().as_micros();
                 let _ = emptied.send(image);
             }
         }
-    }
-    if knob("K_DEBUG", 0) > 0 {
-        os::say(format_args!("[evaluated, us, us with clear, gaps] {stats:?}"));
     }
     Ok(())
 }

@@ -3,12 +3,13 @@
 use super::apportion::Schedule;
 use super::series::{Sample, Series, adjoins};
 use super::stream::Stream;
-use super::{Layout, NO_TIMESTAMPS, SAMPLES_LOST};
+use super::{Layout, NO_TIMESTAMPS, SAMPLES_LOST, longer};
 use crate::cupti::activity::{self, Interval, Traced, Tracing};
 use crate::engine::{Engine, Other, Outcome, Setup, Work};
 use crate::error::Result;
 use nvcd_records::{Quality, Reading};
 use std::collections::VecDeque;
+use std::time::Duration;
 
 /// A kernel's values mean little unless it lasts this many intervals.
 const LEAST_INTERVALS: u32 = 4;
@@ -27,6 +28,7 @@ struct Launch {
     correlation: u32,
     submitted: u64,
     ran: Option<Interval>,
+    is_graph: bool,
     /// One that is not still takes its share of the samples.
     is_measured: bool,
 }
@@ -35,7 +37,8 @@ pub struct Timeline {
     setup: Setup,
     layout: Layout,
     stream: Option<Stream>,
-    _tracing: [Tracing; 2],
+    interval: Duration,
+    _tracing: Tracing,
     series: Series,
     schedule: Schedule,
     launches: VecDeque<Launch>,
@@ -47,11 +50,22 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(setup: Setup, group: usize) -> Result<Self> {
         let layout = Layout::new(&setup, group)?;
-        let stream = Some(Stream::new(&setup, &layout.names, setup.interval)?);
-        let trace = |traced| Tracing::start(setup.cupti, traced);
-        let _tracing = [trace(Traced::ConcurrentKernels)?, trace(Traced::Graphs)?];
+        let stream = Stream::new(&setup, &layout.names, setup.interval)?;
+        let (interval, stream) = (stream.interval, Some(stream));
+        let _tracing = Tracing::start(setup.cupti, Traced::ConcurrentKernels)?;
         let (series, schedule, launches, track, outcomes) = Default::default();
-        Ok(Self { setup, layout, stream, _tracing, series, schedule, launches, track, outcomes })
+        Ok(Self {
+            setup,
+            layout,
+            stream,
+            interval,
+            _tracing,
+            series,
+            schedule,
+            launches,
+            track,
+            outcomes,
+        })
     }
 
     fn read(&mut self, is_all_here: bool) -> Result<()> {
@@ -68,10 +82,13 @@ impl Timeline {
             }
             self.series.push(sample);
         }
-        let untimed = self.launches.iter_mut().filter(|launch| launch.ran.is_none());
-        self.schedule.add(untimed.filter_map(|launch| {
-            launch.ran = activity::claim(launch.correlation);
-            launch.ran
+        // A graph's nodes come one by one, so its time can still grow.
+        let growing =
+            self.launches.iter_mut().filter(|launch| launch.ran.is_none() || launch.is_graph);
+        self.schedule.add(growing.filter_map(|launch| {
+            let more = activity::claim(launch.correlation)?;
+            let known = launch.ran.replace(launch.ran.map_or(more, |known| known.joined(more)));
+            Some(Interval { start: known.map_or(more.start, |known| known.end), end: more.end })
         }));
 
         // The work that shares a launch's samples has had time to be recorded too.
@@ -83,7 +100,9 @@ impl Timeline {
             }
             if let Some(launch) = self.launches.pop_front().filter(|launch| launch.is_measured) {
                 self.outcomes.push_back(
-                    launch.ran.map_or(Err(NO_TIMESTAMPS.into()), |ran| self.estimate(ran)),
+                    launch.ran.map_or(Err(NO_TIMESTAMPS.into()), |ran| {
+                        self.estimate(ran, launch.is_graph)
+                    }),
                 );
             }
         }
@@ -105,7 +124,7 @@ impl Timeline {
         Ok(())
     }
 
-    fn estimate(&self, ran: Interval) -> Outcome {
+    fn estimate(&self, ran: Interval, is_graph: bool) -> Outcome {
         self.series.cover(ran).ok_or(SAMPLES_LOST)?;
         let shares: Vec<_> = self
             .series
@@ -113,11 +132,17 @@ impl Timeline {
             .map(|sample| (sample, self.schedule.share(ran, sample.span)))
             .collect();
         let mut reading = self.layout.reading(ran, shares.iter().copied());
-        let is_short =
-            u128::from(ran.length()) < (self.setup.interval * LEAST_INTERVALS).as_nanos();
+        let is_short = u128::from(ran.length()) < (self.interval * LEAST_INTERVALS).as_nanos();
         reading.doubts = Vec::from_iter(
             self.layout.doubt(Quality::Estimated, if is_short { TOO_SHORT } else { APPORTIONED }),
         );
+        if is_graph {
+            self.layout.time_roughly(
+                &mut reading,
+                ran,
+                "a graph is timed from its first kernel to its last",
+            );
+        }
         Ok(reading)
     }
 }
@@ -129,7 +154,7 @@ impl Engine for Timeline {
             None => self.stream.insert(Stream::new(
                 &self.setup,
                 &self.layout.names,
-                self.setup.interval,
+                Some(self.interval),
             )?),
         };
         stream.start()
@@ -142,7 +167,14 @@ impl Engine for Timeline {
     fn submitted(&mut self, work: Work, is_measured: bool) {
         if let Work::Kernel { correlation } | Work::Graph { correlation } = work {
             let submitted = activity::now(self.setup.cupti);
-            self.launches.push_back(Launch { correlation, submitted, ran: None, is_measured });
+            let is_graph = matches!(work, Work::Graph { .. });
+            self.launches.push_back(Launch {
+                correlation,
+                submitted,
+                ran: None,
+                is_graph,
+                is_measured,
+            });
         }
     }
 
@@ -163,7 +195,7 @@ impl Engine for Timeline {
         if let Some(stream) = self.stream.as_mut().filter(|stream| stream.is_strained()) {
             stream.stop()?;
             self.read(false)?;
-            (self.stream, self.setup.interval) = (None, self.setup.interval * 2);
+            (self.stream, self.interval) = (None, longer(self.interval));
             self.open(Work::Span)?;
         }
         self.read(false)?;
