@@ -121,7 +121,7 @@ fn cupti_cause_and_cure(code: u32) -> String {
         }
         sys::CUPTI_ERROR_NOT_INITIALIZED | sys::CUPTI_ERROR_INVALID_CHIP_NAME => {
             return format!(
-                "this CUPTI does not suit the driver or the GPU, or lacks its libnvperf files. {INSTALL_CUPTI}"
+                "this CUPTI does not suit the driver or the GPU, or lacks its libnvperf_host.so. {INSTALL_CUPTI}"
             );
         }
         _ => "CUPTI failed. `nvcd-info --check` tests this machine",

@@ -82,6 +82,7 @@ pub enum Per {
     #[default]
     Launch,
     Region,
+    Line,
 }
 
 /// What is measured on one device, and how the user's metrics follow from it.
@@ -182,13 +183,33 @@ pub struct Reading {
     /// The start and the end, in nanoseconds on CUPTI's clock. Only the sampler knows them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at: Option<[u64; 2]>,
+    /// Per line, the values again for each instruction that ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub code: Vec<Code>,
 }
+
+/// Instructions of one function that come from one file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Code {
+    pub function: String,
+    /// Absent with no line information.
+    pub file: Option<String>,
+    pub instructions: Vec<Instruction>,
+}
+
+/// Its offset in the function, its line or 0, and its counts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Instruction(pub u32, pub u32, pub Vec<u64>);
 
 /// Grid, then block. All zeros for a graph.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shape(pub [u32; 6]);
 
 impl Shape {
+    pub fn blocks(&self) -> f64 {
+        self.0[..3].iter().map(|&extent| f64::from(extent)).product()
+    }
+
     pub fn threads(&self) -> f64 {
         self.0.iter().map(|&extent| f64::from(extent.max(1))).product()
     }
@@ -214,6 +235,9 @@ pub struct Segment {
     /// The number of its first launch.
     pub n: u64,
     pub plan: u32,
+    /// Per line, a segment has only one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<u32>,
     pub parts: Vec<Part>,
     pub reading: Reading,
 }

@@ -132,12 +132,12 @@ impl Tally {
                 self.add_reading(source, work, &[part], &launch.reading)?;
             }
             Record::Segment(segment) => {
-                let work = Work {
-                    n: segment.n,
-                    plan: segment.plan,
-                    kernel: None,
-                    shape: Shape::default(),
-                };
+                let kernel = segment
+                    .kernel
+                    .map(|id| source.kernels.get(&id).copied().ok_or(UNDEFINED))
+                    .transpose()?;
+                let work =
+                    Work { n: segment.n, plan: segment.plan, kernel, shape: Shape::default() };
                 self.add_reading(source, work, &segment.parts, &segment.reading)?;
             }
             Record::Empty { n, region } => self.add_empty(source, *n, source.region(*region)?),

@@ -27,12 +27,12 @@ pub struct Options {
     /// Metrics, old metric names or NAME=FORMULA [BENCH_METRICS]
     #[arg(short, long, value_name = "LIST", help_heading = WHAT)]
     metrics: Vec<OsString>,
-    /// overview (the default), memory, cache, flops, tensor, branch, stalls, roofline, or a file [NVCD_SET]
+    /// overview (the default), memory, cache, flops, tensor, branch, stalls, roofline, instructions, or a file [NVCD_SET]
     #[arg(long, value_name = "NAME", help_heading = WHAT)]
     set: Vec<OsString>,
 
-    /// launch (the default) runs kernels one at a time; region does not [NVCD_PER]
-    #[arg(long, value_name = "launch|region", help_heading = HOW)]
+    /// launch (the default) runs kernels one at a time; region does not; line counts each instruction [NVCD_PER]
+    #[arg(long, value_name = "launch|region|line", help_heading = HOW)]
     per: Option<OsString>,
     /// auto (the default) takes the fast sampler if that can give it all exactly [NVCD_ENGINE]
     #[arg(long, value_name = "auto|range|sampler", help_heading = HOW)]

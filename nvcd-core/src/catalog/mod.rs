@@ -14,6 +14,8 @@ use crate::error::{Error, Result};
 use nvcd_records::{Combine, DURATION};
 use rustc_hash::FxHashMap;
 
+/// Taken from the launch, not from the hardware. It is ncu's name for it.
+pub const GRID_SIZE: &str = "launch__grid_size";
 pub const ROLLUPS: [&str; 4] = [".sum", ".avg", ".max", ".min"];
 
 /// One chip, as one profiler sees it.
@@ -43,16 +45,16 @@ impl Chip {
 
     pub fn configure<S: AsRef<str>>(&self, metrics: impl IntoIterator<Item = S>) -> Result<Config> {
         let host = Host::new(self.cupti, &self.name, self.profiler)?;
-        if self.profiler == Profiler::Range {
-            return host.configure(Names::new(metrics));
-        }
         // The sampler takes the duration from timestamps.
-        let sampled: Vec<S> =
-            metrics.into_iter().filter(|name| name.as_ref() != DURATION).collect();
-        host.configure(if sampled.is_empty() {
+        let is_counted = |name: &str| {
+            name != GRID_SIZE && (self.profiler == Profiler::Range || name != DURATION)
+        };
+        let counted: Vec<S> =
+            metrics.into_iter().filter(|name| is_counted(name.as_ref())).collect();
+        host.configure(if counted.is_empty() {
             Names::new([sampling::WITNESS])
         } else {
-            Names::new(sampled)
+            Names::new(counted)
         })
     }
 
@@ -133,6 +135,12 @@ impl Catalog {
     }
 
     pub fn properties(&self, metric: &str) -> Result<Properties> {
+        if metric == GRID_SIZE {
+            return Ok(Properties {
+                description: "thread blocks, from the launch's shape".into(),
+                unit: "block".into(),
+            });
+        }
         self.host.properties(metric)
     }
 }
@@ -147,7 +155,7 @@ pub fn combine_of(metric: &str) -> Combine {
         Combine::Min
     } else if metric.starts_with("gpu__time_end") {
         Combine::Max
-    } else if counted.ends_with(".sum") || counted.ends_with(".avg") {
+    } else if counted.ends_with(".sum") || counted.ends_with(".avg") || !counted.contains('.') {
         Combine::Sum
     } else if counted.ends_with(".min") {
         Combine::Min

@@ -1,7 +1,7 @@
 //! Turns what the user wrote into formulas over the chip's own metrics.
 
 use super::sets::{Member, Set};
-use super::{Catalog, ROLLUPS, old_names};
+use super::{Catalog, GRID_SIZE, ROLLUPS, old_names};
 use crate::cupti::host::{Kind, Profiler};
 use crate::error::{Error, Result};
 use crate::request::Request;
@@ -37,7 +37,7 @@ pub struct Resolved {
 }
 
 impl Resolved {
-    fn new(name: &str, unit: String, formula: Formula) -> Self {
+    pub(crate) fn new(name: &str, unit: String, formula: Formula) -> Self {
         let origin = Origin::Metric;
         Self {
             name: name.into(),
@@ -81,6 +81,9 @@ impl Catalog {
 
     /// One name of any kind.
     pub fn resolve_name(&self, name: &str, origin: Origin) -> Result<Resolved> {
+        if name.eq_ignore_ascii_case(GRID_SIZE) {
+            return Ok(Resolved::new(name, "block".into(), Formula::Name(GRID_SIZE.into())));
+        }
         if let Some(native) = self.native(name)? {
             return Ok(Resolved {
                 origin,

@@ -10,8 +10,17 @@ macro_rules! built_in {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../data/sets/", $name, ".toml")))),*] };
 }
 
-const BUILT_IN: [(&str, &str); 8] =
-    built_in!("overview", "memory", "cache", "flops", "tensor", "branch", "stalls", "roofline");
+const BUILT_IN: [(&str, &str); 9] = built_in!(
+    "overview",
+    "memory",
+    "cache",
+    "flops",
+    "tensor",
+    "branch",
+    "stalls",
+    "roofline",
+    "instructions"
+);
 const LIKWID_NAMES: [(&str, &str); 5] = [
     ("mem", "memory"),
     ("l2", "cache"),

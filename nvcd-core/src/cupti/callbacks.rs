@@ -22,6 +22,7 @@ pub enum Event<'a> {
     /// `cudaProfilerStart` or `cudaProfilerStop`.
     Profiling(bool),
     ContextEnding(Context),
+    CubinLoaded(&'a [u8]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,6 +153,20 @@ pub struct Subscription {
 }
 
 impl Subscription {
+    pub fn follow_cubins(&self) -> Result<()> {
+        [sys::CUPTI_CBID_RESOURCE_MODULE_LOADED, sys::CUPTI_CBID_RESOURCE_MODULE_PROFILED]
+            .into_iter()
+            .try_for_each(|id| {
+                // SAFETY: the handle came from `subscribe`.
+                unsafe {
+                    call!(
+                        self.cupti,
+                        cuptiEnableCallback(1, self.handle as _, sys::CUPTI_CB_DOMAIN_RESOURCE, id)
+                    )
+                }
+            })
+    }
+
     pub fn cancel(self) {
         // SAFETY: the handle came from `subscribe`, and is not used again.
         let _ = unsafe { call!(self.cupti, cuptiUnsubscribe(self.handle as _)) };
@@ -168,6 +183,15 @@ unsafe extern "C" fn dispatch(listener: *mut c_void, domain: u32, id: u32, data:
             {
                 let handle = (*data.cast::<sys::CUpti_ResourceData>()).context;
                 Some(Event::ContextEnding(Context { handle, id: 0 }))
+            }
+            sys::CUPTI_CB_DOMAIN_RESOURCE => {
+                let module = (*data.cast::<sys::CUpti_ResourceData>())
+                    .resourceDescriptor
+                    .cast::<sys::CUpti_ModuleResourceData>();
+                let module = module.as_ref().filter(|module| !module.pCubin.is_null());
+                module.map(|it| {
+                    Event::CubinLoaded(std::slice::from_raw_parts(it.pCubin.cast(), it.cubinSize))
+                })
             }
             _ => None,
         };

@@ -47,15 +47,13 @@ impl Cupti {
         if cupti.raw.cuptiRangeProfilerEnable.is_err() {
             return Err(format!("{} has no Range Profiler", cupti.path.display()));
         }
-        // CUPTI opens these by bare name, and would find none or another version's.
-        let real_path = cupti.path.canonicalize().unwrap_or_else(|_| cupti.path.clone());
-        for helper in ["libnvperf_host.so", "libnvperf_target.so"] {
-            let mut beside =
-                [&real_path, &cupti.path].into_iter().map(|path| path.with_file_name(helper));
-            if let Some(file) = beside.find(|file| file.exists()) {
-                // SAFETY: as for CUPTI, of which this is a part.
-                std::mem::forget(unsafe { Library::open(Some(&file), RTLD_LAZY | RTLD_GLOBAL) });
-            }
+        // CUPTI opens this by bare name, and would find none or another version's.
+        let paths = cupti.path.canonicalize().into_iter().chain([cupti.path.clone()]);
+        if let Some(helper) =
+            paths.map(|path| path.with_file_name("libnvperf_host.so")).find(|file| file.exists())
+        {
+            // SAFETY: as for CUPTI, of which this is a part.
+            std::mem::forget(unsafe { Library::open(Some(&helper), RTLD_LAZY | RTLD_GLOBAL) });
         }
         Ok(cupti)
     }

@@ -30,6 +30,7 @@ mod locate;
 pub mod nvml;
 pub mod pm;
 pub mod range;
+pub mod sass;
 mod support;
 
 pub use driver::{Context, Driver};

@@ -6,7 +6,6 @@ use std::ffi::{c_char, c_uint, c_void};
 use std::sync::LazyLock;
 
 const INSUFFICIENT_SIZE: u32 = 7;
-const WITHOUT_ATTACHING: c_uint = 2;
 
 static NVML: LazyLock<Option<Library>> = LazyLock::new(|| {
     // SAFETY: it is the driver's own library, and that is the function's type.
@@ -14,7 +13,7 @@ static NVML: LazyLock<Option<Library>> = LazyLock::new(|| {
         let library = Library::new("libnvidia-ml.so.1").ok()?;
         let start =
             library.get::<unsafe extern "C" fn(c_uint) -> u32>(b"nvmlInitWithFlags").ok()?;
-        (start(crate::knob("K_NVML", WITHOUT_ATTACHING as usize) as u32) == 0).then_some(library)
+        (start(0) == 0).then_some(library)
     }
 });
 

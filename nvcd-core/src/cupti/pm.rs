@@ -1,5 +1,6 @@
 //! The PM Sampling API: the whole device's counters, at a fixed interval.
 
+use super::activity::Interval;
 use super::host::Config;
 use super::{Cupti, Image};
 use crate::error::Result;
@@ -23,14 +24,8 @@ unsafe impl Sync for PmSampler {}
 pub struct SampleImage {
     data: Image,
     pub len: usize,
-    pub ends_mid_sample: bool,
-}
-
-pub struct RawSample {
-    /// Nanoseconds on CUPTI's clock. The start of the first sample after [`PmSampler::start`] is garbage.
-    pub start: u64,
-    pub end: u64,
-    pub values: Vec<Option<f64>>,
+    /// How many samples after those have been decoded in part.
+    pub begun: usize,
 }
 
 /// Calls a function whose parameters begin with this sampler's object.
@@ -124,17 +119,14 @@ impl PmSampler {
 
     /// All must have one capacity: CUPTI lays an image out for the size that it was last asked about.
     pub fn new_image(&self, capacity: usize) -> Result<SampleImage> {
-        let mut image = SampleImage {
-            data: Image::zeroed(self.image_size(capacity)?),
-            len: 0,
-            ends_mid_sample: false,
-        };
+        let mut image =
+            SampleImage { data: Image::zeroed(self.image_size(capacity)?), len: 0, begun: 0 };
         self.clear(&mut image)?;
         Ok(image)
     }
 
     pub fn clear(&self, image: &mut SampleImage) -> Result<()> {
-        (image.len, image.ends_mid_sample) = (0, false);
+        (image.len, image.begun) = (0, 0);
         // SAFETY: the image has the size given.
         unsafe {
             on_object!(
@@ -176,12 +168,17 @@ impl PmSampler {
                 }
             )?;
             image.len = info.numCompletedSamples;
-            image.ends_mid_sample = info.numPopulatedSamples > image.len;
+            image.begun = info.numPopulatedSamples.saturating_sub(image.len);
             Ok(!has_overflowed)
         }
     }
 
-    pub fn evaluate(&self, image: &SampleImage, index: usize) -> Result<RawSample> {
+    pub fn evaluate(&self, image: &SampleImage, index: usize) -> Result<Vec<Option<f64>>> {
+        self.config.lock().evaluate(&image.data, index)
+    }
+
+    /// The start of the first sample after [`Self::start`] is garbage.
+    pub fn time_of(&self, image: &SampleImage, index: usize) -> Result<Interval> {
         // SAFETY: the image has the size given.
         let info = unsafe {
             on_object!(
@@ -194,8 +191,7 @@ impl PmSampler {
                 }
             )
         }?;
-        let values = self.config.lock().evaluate(&image.data, index)?;
-        Ok(RawSample { start: info.startTimestamp, end: info.endTimestamp, values })
+        Ok(Interval { start: info.startTimestamp, end: info.endTimestamp })
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod range;
 mod sampler;
+mod source;
 mod turns;
 
 use crate::cupti::{Context, Cupti, Driver};
@@ -101,6 +102,7 @@ impl Setup {
         match self.schedule.engine {
             EngineKind::Range => Ok(Box::new(range::RangeEngine::new(self.clone(), group, length))),
             EngineKind::Sampler => Ok(Box::new(sampler::Fenced::new(self.clone(), group)?)),
+            EngineKind::Source => Ok(Box::new(source::SourceEngine::new(self)?)),
             EngineKind::Timeline => Ok(Box::new(sampler::Timeline::new(self.clone(), group)?)),
         }
     }

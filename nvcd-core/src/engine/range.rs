@@ -6,7 +6,7 @@
 //! so the engine begins with auto ranges and changes at most once.
 
 use super::{Engine, Other, Outcome, Setup, Work};
-use crate::catalog::depends_on_time;
+use crate::catalog::{depends_on_time, is_patched_in};
 use crate::cupti::range::{Mode, RangeProfiler};
 use crate::error::Result;
 use crate::request::Passes;
@@ -15,6 +15,8 @@ use std::collections::VecDeque;
 
 /// CUPTI takes 1.4 MB and 1 ms of start-up for each range. Twice as many would save 3% a launch.
 const BATCH: usize = 128;
+/// A launch with only patched-in counters is so cheap that starting and stopping would be most of it.
+const PATCHED_BATCH: usize = 512;
 /// By this many stops for unmeasured launches, a new profiler would have been cheaper.
 const MAX_GAPS: usize = 16;
 
@@ -63,8 +65,14 @@ impl RangeEngine {
             Some(profiler) => profiler,
             None => {
                 let Setup { cupti, context, schedule, .. } = &self.setup;
-                let config = schedule.chip.configure(schedule.group(self.group))?;
-                RangeProfiler::new(cupti, *context, config, self.mode, self.length.min(BATCH))?
+                let names = schedule.group(self.group);
+                let batch = if names.iter().all(|name| is_patched_in(name)) {
+                    PATCHED_BATCH
+                } else {
+                    BATCH
+                };
+                let config = schedule.chip.configure(names)?;
+                RangeProfiler::new(cupti, *context, config, self.mode, self.length.min(batch))?
             }
         };
         let profiler = self.profiler.insert(profiler);

@@ -5,14 +5,15 @@ pub mod group_file;
 pub mod pack;
 mod passes;
 mod progress;
+mod source;
 
 pub use passes::Advice;
 pub use progress::Progress;
 
-use crate::catalog::{Chip, Origin, ROLLUPS, Resolved, combine_of};
+use crate::catalog::{Chip, GRID_SIZE, Origin, ROLLUPS, Resolved, combine_of};
 use crate::error::Result;
 use crate::request::{EngineKind, Passes, Request};
-use nvcd_records::{Counter, Formula, Metric, Plan};
+use nvcd_records::{Counter, DURATION, Formula, Metric, Plan};
 use rustc_hash::FxHashMap;
 use std::convert::Infallible;
 
@@ -45,6 +46,20 @@ pub struct Options<'a> {
 
 impl Schedule {
     pub fn new(chip: &Chip, request: &Request, options: Options) -> Result<Self> {
+        if request.engine == Some(EngineKind::Source) {
+            let (engine, metrics) = (EngineKind::Source, source::metrics());
+            let plan = as_plan(chip, engine, &metrics, &[counters_of(&metrics, false)]);
+            let is_event = vec![false; metrics.len()];
+            return Ok(Self {
+                chip: chip.clone(),
+                engine,
+                plan,
+                way: None,
+                passes: 1,
+                advice: Vec::new(),
+                is_event,
+            });
+        }
         let obstacle = options
             .no_sampler
             .or(options.rollups.then_some("libnvcd's lines need each counter's extremes"));
@@ -62,8 +77,13 @@ impl Schedule {
         })
     }
 
+    /// What the engine reads. A stored reading may have the grid's size after those.
     pub fn group(&self, index: usize) -> Vec<&str> {
-        self.plan.groups[index].iter().map(|&counter| &*self.plan.counters[counter].name).collect()
+        self.stored_group(index).filter(|&name| name != GRID_SIZE).collect()
+    }
+
+    pub fn stored_group(&self, index: usize) -> impl Iterator<Item = &str> {
+        self.plan.groups[index].iter().map(|&counter| &*self.plan.counters[counter].name)
     }
 
     pub fn runs_per_launch(&self) -> usize {
@@ -103,7 +123,10 @@ fn counters_of<'a>(metrics: impl IntoIterator<Item = &'a Resolved>, rollups: boo
         counters.extend(formulas.iter().flat_map(Formula::names).map(String::from));
     }
     let mut seen = rustc_hash::FxHashSet::default();
-    counters.retain(|name| seen.insert(name.clone()));
+    counters.retain(|name| name != GRID_SIZE && seen.insert(name.clone()));
+    if counters.is_empty() {
+        counters.push(DURATION.into());
+    }
     counters
 }
 
@@ -138,7 +161,14 @@ fn as_plan(chip: &Chip, engine: EngineKind, metrics: &[Resolved], groups: &[Vec<
             counters.len() - 1
         })
     };
-    let groups = groups.iter().map(|group| group.iter().map(&mut index_of).collect()).collect();
+    let grid_size = metrics
+        .iter()
+        .any(|metric| metric.formula.names().contains(&GRID_SIZE))
+        .then(|| GRID_SIZE.into());
+    let groups = groups
+        .iter()
+        .map(|group| group.iter().chain(&grid_size).map(&mut index_of).collect())
+        .collect();
     let stored = |metric: &Resolved| Metric {
         name: metric.name.clone(),
         unit: metric.unit.clone(),

@@ -1,7 +1,7 @@
 //! Splits a request that does not fit one pass, in the way that the user chose.
 
 use super::{Options, counters_of, pack};
-use crate::catalog::{Chip, Resolved, domains, is_patched_in};
+use crate::catalog::{Chip, GRID_SIZE, Resolved, domains, is_patched_in};
 use crate::cupti::host::Profiler;
 use crate::error::{Error, Result};
 use crate::request::{EngineKind, Passes, Request};
@@ -124,7 +124,7 @@ fn split(chip: &Chip, metrics: &mut [Resolved], way: Passes, options: Options) -
     let cure = "Use --passes replay, with the range engine and --per launch";
     set_aside(
         metrics,
-        |name| !placed.contains(name),
+        |name| name != GRID_SIZE && !placed.contains(name),
         "needs several passes over one launch",
         cure,
     )?;

@@ -32,6 +32,7 @@ pub enum EngineKind {
     Range,
     Sampler,
     Timeline,
+    Source,
 }
 
 impl EngineKind {
@@ -40,6 +41,7 @@ impl EngineKind {
             Self::Range => "range",
             Self::Sampler => "sampler",
             Self::Timeline => "timeline",
+            Self::Source => "source",
         }
     }
 }
@@ -103,14 +105,16 @@ impl Request {
         let events = read_list(given, variables::EVENTS)?;
         let metrics = read_list(given, variables::METRICS)?;
         let mut set_names = given.text(variables::SET).unwrap_or_default();
-        if events.is_empty() && metrics.is_empty() && set_names.trim_matches([',', ' ']).is_empty()
-        {
+        let is_chosen = !(events.is_empty()
+            && metrics.is_empty()
+            && set_names.trim_matches([',', ' ']).is_empty());
+        if !is_chosen {
             set_names = DEFAULT_SET.into();
         }
         let set_names = set_names.split(',').map(str::trim).filter(|name| !name.is_empty());
         let sets = set_names.map(|name| Set::find(name, given)).collect::<Result<_>>()?;
 
-        let per = [("launch", Per::Launch), ("region", Per::Region)];
+        let per = [("launch", Per::Launch), ("region", Per::Region), ("line", Per::Line)];
         let engines = [
             ("auto", None),
             ("range", Some(EngineKind::Range)),
@@ -131,6 +135,12 @@ impl Request {
                 )));
             }
             engine = Some(EngineKind::Timeline);
+        }
+        if per == Per::Line {
+            if engine.is_some() || is_chosen {
+                return Err(Error::Request("--per line has its own engine and counters. Leave out -e, -m, --set, --engine and --timeline".into()));
+            }
+            engine = Some(EngineKind::Source);
         }
         Ok(Self { events, metrics, sets, per, engine, passes })
     }

@@ -61,9 +61,6 @@ impl Device {
     }
 
     pub fn look_for_others(&self) -> bool {
-        if crate::knob("K_DEBUG", 0) > 2 {
-            os::say(format_args!("nvml {:?}", nvml::compute_processes(&self.info.uuid)));
-        }
         let is_crowded = nvml::compute_processes(&self.info.uuid).is_some_and(|count| count > 1);
         self.is_crowded.store(is_crowded, Ordering::Relaxed);
         is_crowded
@@ -162,15 +159,10 @@ impl State {
         }
         let (tracker, info) = (self.tracker, &self.device.info);
         let no_sampler = self.is_crowded().then_some(CROWDED);
-        crate::rss("first");
-        tracker.cupti.chip_of(info)?;
-        crate::rss("profiler");
         self.ledger.planned = Some(tracker.plan(info, no_sampler)?);
-        crate::rss("planned");
         if self.is_sampling_by_choice() && self.device.look_for_others() {
             self.ledger.planned = Some(tracker.plan(info, Some(CROWDED))?);
         }
-        crate::rss("nvml");
         let mut started = self.start_engine(context);
         if started.as_ref().is_err_and(|error| error.cupti_code().is_some())
             && self.is_sampling_by_choice()
@@ -182,9 +174,10 @@ impl State {
             }
         }
         self.ledger.planned.iter().for_each(|planned| tracker.record_plan(planned, info));
-        self.device
-            .counts_everything
-            .store(self.engine() != Some(EngineKind::Range), Ordering::Relaxed);
+        self.device.counts_everything.store(
+            matches!(self.engine(), Some(EngineKind::Sampler | EngineKind::Timeline)),
+            Ordering::Relaxed,
+        );
         // CUPTI's catalogs are large.
         os::release_free_memory();
         started

@@ -67,6 +67,7 @@ impl Tracker {
                 self.each_state(|_| !is_on, |state| _ = state.cut());
             }
             Event::Profiling(_) => {}
+            Event::CubinLoaded(cubin) => self.cupti.keep_cubin(cubin),
             Event::ContextEnding(_) if is_inside_launch() => {}
             Event::ContextEnding(context) => self.each_state(
                 |_| true,

@@ -74,7 +74,7 @@ impl Flight {
         let request = &tracker.settings.request;
         let route = match (skip, request.per) {
             (Some(skip), _) => Route::Skipped(skip),
-            (None, Per::Region) => {
+            (None, Per::Region | Per::Line) => {
                 state.admit_to_segment(n, call, kernel, &place).map_or_else(lost, Route::InSegment)
             }
             _ if request.engine == Some(EngineKind::Timeline) => {
@@ -208,11 +208,20 @@ impl State {
         &mut self,
         n: u64,
         call: &LaunchCall,
-        kernel: &Kernel,
+        kernel: &'static Kernel,
         place: &Arc<Place>,
     ) -> Result<u64, Reason> {
         self.prepare(call.context)?;
-        let number = self.join_segment(n, place, kernel.is_graph)?;
+        if self.tracker.settings.request.per == Per::Line {
+            if kernel.is_graph || kernel.communicates {
+                return Err("graphs and kernels that communicate are not counted per line".into());
+            }
+            // Counts add up by function, so a segment must hold one kernel for its callees to be told apart.
+            if self.segment.as_ref().is_some_and(|segment| !segment.is_only_of(kernel, place)) {
+                self.cut()?;
+            }
+        }
+        let number = self.join_segment(n, kernel, place)?;
         self.tracker.finish_before_cuda();
         Ok(number)
     }

@@ -29,7 +29,7 @@ pub struct Share {
 pub struct Entry {
     /// The number of its first launch.
     pub n: u64,
-    /// Absent for a segment.
+    /// Absent per region.
     pub kernel: Option<(&'static Kernel, Shape)>,
     pub shares: Vec<Share>,
     pub has_graph: bool,
@@ -88,7 +88,11 @@ impl Ledger {
         launches: u64,
         why: Skip,
     ) {
-        let (kernel, shape) = ids(kernel.filter(|_| tracker.settings.request.per == Per::Launch));
+        let (kernel, shape) = match tracker.settings.request.per {
+            Per::Launch => ids(kernel),
+            Per::Line => (ids(kernel).0, Shape::default()),
+            Per::Region => ids(None),
+        };
         let stratum =
             self.planned.as_ref().map(|it| Stratum::new(it.index, kernel, place.region.id, shape));
         for results in place.visits.iter().filter_map(|visit| visit.results.as_ref()) {
@@ -145,6 +149,17 @@ fn record(tracker: &Tracker, planned: &Planned, entry: Entry, mut reading: Readi
             reading.doubts.push(Doubt { only, ..Doubt::new(Quality::Missing, reason) });
         }
     }
+    let position = reading.values.len();
+    if position < planned.schedule.plan.groups[reading.group].len() {
+        let grid =
+            entry.kernel.filter(|(kernel, _)| !kernel.is_graph).map(|(_, shape)| shape.blocks());
+        let reason = "only a single kernel's launch has a grid";
+        reading.doubts.extend(
+            grid.is_none()
+                .then(|| Doubt { only: vec![position], ..Doubt::new(Quality::Missing, reason) }),
+        );
+        reading.values.push(grid);
+    }
     add_to_visits(planned, &entry, &reading);
     if libnvcd::prints_lines(tracker) {
         entry
@@ -161,7 +176,7 @@ fn record(tracker: &Tracker, planned: &Planned, entry: Entry, mut reading: Readi
     };
     let (n, plan) = (entry.n, planned.id);
     let record = match entry.kernel {
-        Some((kernel, shape)) => {
+        Some((kernel, shape)) if tracker.settings.request.per == Per::Launch => {
             let Part { region, adopted, .. } = part(&entry.shares[0]);
             Record::Launch(Launch {
                 n,
@@ -173,9 +188,10 @@ fn record(tracker: &Tracker, planned: &Planned, entry: Entry, mut reading: Readi
                 reading,
             })
         }
-        None => Record::Segment(Segment {
+        _ => Record::Segment(Segment {
             n,
             plan,
+            kernel: ids(entry.kernel).0,
             parts: entry.shares.iter().map(part).collect(),
             reading,
         }),

@@ -53,8 +53,8 @@ impl Lines {
 
 pub fn print_reading(planned: &Planned, place: &Place, reading: &Reading) {
     let (Some(lines), Some(visit)) = (&planned.lines, place.libnvcd_visit()) else { return };
-    let names = planned.schedule.group(reading.group);
-    let positions: rustc_hash::FxHashMap<&str, usize> = names.iter().copied().zip(0..).collect();
+    let positions: rustc_hash::FxHashMap<&str, usize> =
+        planned.schedule.stored_group(reading.group).zip(0..).collect();
     let figure = |formula: Option<&Formula>| {
         let value =
             formula.and_then(|it| it.evaluate(&mut |name| reading.values[*positions.get(name)?]));

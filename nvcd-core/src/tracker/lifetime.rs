@@ -12,7 +12,7 @@ use crate::os;
 use crate::request::variables::{self, Variables};
 use crate::request::{EngineKind, Passes, Settings, job};
 use nvcd_records::names::{demangle, function_name, shorten};
-use nvcd_records::{FORMAT_VERSION, Header, Record, table};
+use nvcd_records::{FORMAT_VERSION, Header, Per, Record, table};
 use parking_lot::Mutex;
 use std::path::Path;
 use std::sync::Once;
@@ -66,6 +66,9 @@ fn subscribe(given: &Variables, arrival: Arrival) -> Result<()> {
     {
         // From the start and for good, since a graph has to be instantiated under it.
         std::mem::forget(Tracing::start(cupti, Traced::ConcurrentKernels));
+    }
+    if settings.request.per == Per::Line {
+        subscription.follow_cubins()?;
     }
     TRACKER.get_or_init(|| Tracker {
         given: given.clone(),

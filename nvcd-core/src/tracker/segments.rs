@@ -6,8 +6,9 @@
 use super::device::State;
 use super::ledger::{Entry, Share};
 use super::regions::Place;
+use super::select::Kernel;
 use crate::engine::{Other, Work};
-use nvcd_records::{Doubt, Quality, Reason};
+use nvcd_records::{Doubt, Per, Quality, Reason, Shape};
 use std::sync::Arc;
 
 pub struct Segment {
@@ -19,7 +20,14 @@ pub struct Segment {
 impl Segment {
     /// Whether a region that it measures is still open.
     pub fn is_in_use(&self) -> bool {
-        !self.is_overdue && self.entry.shares.iter().any(|share| !share.place.visits.is_empty())
+        !self.is_overdue
+            && self.entry.kernel.is_none()
+            && self.entry.shares.iter().any(|share| !share.place.visits.is_empty())
+    }
+
+    pub fn is_only_of(&self, kernel: &Kernel, place: &Place) -> bool {
+        self.entry.kernel.is_some_and(|(own, _)| own.id == kernel.id)
+            && self.entry.shares.iter().all(|it| it.place.is_same_as(place))
     }
 
     fn share_of(&mut self, place: &Place) -> Option<&mut Share> {
@@ -36,8 +44,8 @@ impl State {
     pub fn join_segment(
         &mut self,
         n: u64,
+        kernel: &'static Kernel,
         place: &Arc<Place>,
-        is_graph: bool,
     ) -> Result<u64, Reason> {
         let is_over =
             |it: &mut Segment| it.is_overdue || (!it.is_in_use() && it.share_of(place).is_none());
@@ -49,12 +57,13 @@ impl State {
             None => {
                 self.wait_until_idle()?;
                 self.with_meter(|meter| meter.engine.open(Work::Span))?;
-                let entry =
-                    Entry { n, kernel: None, shares: Vec::new(), has_graph: false, doubt: None };
+                let kernel = (self.tracker.settings.request.per == Per::Line)
+                    .then_some((kernel, Shape::default()));
+                let entry = Entry { n, kernel, shares: Vec::new(), has_graph: false, doubt: None };
                 self.segment.insert(Segment { entry, is_overdue: false })
             }
         };
-        segment.entry.has_graph |= is_graph;
+        segment.entry.has_graph |= kernel.is_graph;
         let adopted = u64::from(place.is_adopted);
         // While it cannot be cut, later visits to a region add to one share, so that memory stays flat.
         let is_overdue = segment.is_overdue;

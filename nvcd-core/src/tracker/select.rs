@@ -86,7 +86,7 @@ impl Selector {
 
         let count = |calls: &mut u64| std::mem::replace(calls, *calls + 1);
         let is_sampled = match (tracker.settings.request.per, place.visits.last()) {
-            (Per::Launch, _) => {
+            (Per::Launch | Per::Line, _) => {
                 (filters.sample == 1
                     || count(self.calls.entry(kernel.id).or_default()) % filters.sample == 0)
                     && filters.first.is_none_or(|first| {

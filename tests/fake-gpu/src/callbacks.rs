@@ -74,6 +74,20 @@ pub fn context_ending(context: &Context) {
     notify(sys::CUPTI_CB_DOMAIN_RESOURCE, sys::CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, &data);
 }
 
+pub fn module_loaded(context: &Context, cubin: &[u8]) {
+    let mut module = sys::CUpti_ModuleResourceData {
+        moduleId: 1,
+        cubinSize: cubin.len(),
+        pCubin: cubin.as_ptr().cast(),
+    };
+    let data = sys::CUpti_ResourceData {
+        context: context.handle(),
+        resourceDescriptor: (&raw mut module).cast(),
+        ..Default::default()
+    };
+    notify(sys::CUPTI_CB_DOMAIN_RESOURCE, sys::CUPTI_CBID_RESOURCE_MODULE_LOADED, &data);
+}
+
 fn subscribe(handle: &mut usize, callback: Callback, data: usize) -> Status {
     let mut subscriber = SUBSCRIBER.write();
     if subscriber.is_some() {

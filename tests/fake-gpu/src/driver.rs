@@ -33,7 +33,10 @@ fn destroy(context: &'static Context) -> Status {
     if context.state().id != 0 {
         callbacks::context_ending(context);
         let mut state = context.state();
-        require!(state.profiler.is_none(), "a context was destroyed with its profiler enabled");
+        require!(
+            state.profiler.is_none() && state.patched.is_none(),
+            "a context was destroyed with its profiler enabled"
+        );
         *state = Default::default();
     }
     Ok(())

@@ -124,7 +124,11 @@ forwarded! {
 exports! {
     fn cuptiProfilerHostEvaluateToGpuValues(params: *mut sys::CUpti_Profiler_Host_EvaluateToGpuValues_Params) {
         let params = checked(params);
-        let work = Image::entry(params.pCounterDataImage, params.rangeIndex).work;
+        let image = Image::at(params.pCounterDataImage);
+        let work = match image.begun.filter(|_| params.rangeIndex == image.len) {
+            Some(warps) => Work { warps, ..Work::default() },
+            None => Image::entry(params.pCounterDataImage, params.rangeIndex).work,
+        };
         for at in 0..params.numMetrics {
             *params.pMetricValues.add(at) = work.read(CStr::from_ptr(*params.ppMetricNames.add(at)).to_str().unwrap());
         }

@@ -83,6 +83,7 @@ unsafe fn launch<P>(
             "a kernel that communicates was replayed"
         );
         node.run(context);
+        crate::sass::count(context, name, node.warps);
         let added = if activity::is_concurrent() { activity::TRACING_WARPS } else { 0 };
         let work = Work::of_kernel(node.warps + added, false);
         activity::record(correlation, context.count(work));
@@ -123,7 +124,10 @@ fn about_stream(id: u32, stream: &CUstream, work: impl FnOnce() -> Status) -> St
 
 exports! {
     fn cuModuleLoadData(module: &mut usize, _image: *const c_void) {
-        Context::current().map(|_| *module = 1)
+        Context::current().map(|context| {
+            *module = 1;
+            crate::callbacks::module_loaded(context, crate::sass::cubin());
+        })
     }
 
     fn cuModuleGetFunction(function: &mut *mut c_char, _module: usize, name: *const c_char) {

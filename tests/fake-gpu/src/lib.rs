@@ -8,7 +8,7 @@
 //! - `FAKE_SEED`: goes into the UUIDs, so that tests do not contend for a GPU's lock.
 //! - `FAKE_FAIL`: `call:status` or `call:status:n`, to fail a call from its nth time on.
 //! - `FAKE_QUIRKS`: any of `mps`, `wsl`, `nan`, `drop_first_batch`, `absurd_count`, `no_auto_ranges`,
-//!   `overflow` and `foreign_work`.
+//!   `overflow`, `no_lines` and `foreign_work`.
 //!
 //! NVML shows a second process while the working directory has a file named `neighbour`.
 #![allow(non_snake_case, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]
@@ -42,6 +42,7 @@ mod launch;
 mod machine;
 mod pm;
 mod range;
+mod sass;
 mod settings;
 
 type Status = Result<(), u32>;

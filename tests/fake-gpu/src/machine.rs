@@ -25,6 +25,8 @@ pub struct State {
     /// The flags that running kernels wait for the host to set.
     pub waiting: Vec<usize>,
     pub profiler: Option<Profiler>,
+    /// While SASS metrics are on, the warps that each kernel has run since the last flush.
+    pub patched: Option<Vec<(&'static std::ffi::CStr, u64)>>,
 }
 
 thread_local! {

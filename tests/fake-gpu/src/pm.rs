@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::ffi::c_char;
 
-const RAW_SAMPLE_BYTES: u64 = 2 << 10;
+const RAW_SAMPLE_BYTES: u64 = 8 << 10;
 const LAUNCH_LATENCY: u64 = 3000;
 
 #[derive(Default)]

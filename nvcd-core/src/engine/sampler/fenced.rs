@@ -1,6 +1,7 @@
 //! Exact values from samples. The GPU is kept idle for an interval between two pieces of work, so
 //! that no sample holds both, and the timestamps are then checked for that.
 
+use super::phase::Phase;
 use super::series::Series;
 use super::stream::{EDGE_SAMPLES, Stream};
 use super::{Layout, NO_TIMESTAMPS, SAMPLES_LOST, longer};
@@ -37,6 +38,8 @@ struct Piece {
     idle_before: u64,
     idle_after: Option<u64>,
     opened: u64,
+    /// It waited only for the end of a sample that was predicted.
+    is_early: bool,
     ran: Option<Interval>,
     doubt: Option<&'static str>,
 }
@@ -48,6 +51,7 @@ pub struct Fenced {
     interval: Duration,
     /// The longest that a sample has been. A chip with no timer can exceed the interval.
     longest_sample: u64,
+    phase: Phase,
     series: Series,
     compact_at: usize,
     tracing: Option<Tracing>,
@@ -79,6 +83,7 @@ impl Fenced {
             tracing,
             pieces,
             outcomes,
+            phase: Phase::new(interval.as_nanos() as u64),
             longest_sample: 0,
             compact_at: COMPACT_AT,
             is_exposed: false,
@@ -95,8 +100,9 @@ impl Fenced {
         activity::now(self.setup.cupti)
     }
 
-    /// Notes that the GPU is idle, and keeps it so until a sample has ended. Gives when it began.
-    fn fence(&mut self, slack: u64) -> Result<u64> {
+    /// Notes that the GPU is idle, and keeps it so until a sample has ended.
+    /// Gives when it began, and whether it ended early, which only timestamps on both sides can justify.
+    fn fence(&mut self, slack: u64, is_between_kernels: bool) -> Result<(u64, bool)> {
         let (began, idle) = (Instant::now(), self.now());
         if let Some(last) = self.pieces.back_mut() {
             last.idle_after.get_or_insert(idle);
@@ -107,8 +113,11 @@ impl Fenced {
             self.last_flush = Instant::now();
         }
         self.read(false)?;
-        let length = self.interval.max(Duration::from_nanos(self.longest_sample))
+        let whole = self.interval.max(Duration::from_nanos(self.longest_sample))
             + Duration::from_nanos(2 * slack);
+        let predicted = self.phase.release_time(idle).filter(|_| is_between_kernels);
+        let length = predicted
+            .map_or(whole, |time| whole.min(Duration::from_nanos(time.saturating_sub(idle))));
         if length > Duration::from_micros(300) {
             std::thread::sleep(length.saturating_sub(began.elapsed()));
         }
@@ -116,7 +125,7 @@ impl Fenced {
             std::hint::spin_loop();
         }
         self.is_exposed = false;
-        Ok(idle)
+        Ok((idle, length < whole))
     }
 
     fn stop(&mut self) -> Result<()> {
@@ -125,7 +134,9 @@ impl Fenced {
             activity::flush(self.setup.cupti)?;
         }
         self.stream.as_mut().map_or(Ok(()), Stream::stop)?;
-        self.read(true)
+        self.read(true)?;
+        self.phase.note_stop();
+        Ok(())
     }
 
     /// Turns pieces into outcomes, as far as their samples and timestamps have come.
@@ -133,6 +144,7 @@ impl Fenced {
         for sample in self.stream.as_mut().map_or(Ok(Vec::new()), Stream::fetch)? {
             let limit = self.interval.as_nanos() as u64 * 4;
             self.longest_sample = self.longest_sample.max(sample.span.length().min(limit));
+            self.phase.note_sample(sample.span);
             self.series.push(sample);
         }
         while let Some(outcome) = self.read_oldest(is_all_here) {
@@ -166,7 +178,11 @@ impl Fenced {
         let Some(ran) = self.time_of(0) else {
             return is_last_chance.then_some(Err(NO_TIMESTAMPS.into()));
         };
-        let next_start = self.time_of(1).map_or(u64::MAX, |next| next.start);
+        let next_start = self.time_of(1).map(|next| next.start);
+        let is_followed_early = self.pieces.get(1).is_some_and(|next| next.is_early);
+        if is_followed_early && next_start.is_none() {
+            return is_last_chance.then_some(Err(NO_TIMESTAMPS.into()));
+        }
         let piece = &self.pieces[0];
         let claimed = ran.widened(slack_of(piece.work));
         let Some(cover) = self.series.cover(claimed) else {
@@ -192,8 +208,13 @@ impl Fenced {
             self.foreign_until = ran.end + SUSPICION;
         }
         let is_crowded = cover.start < self.previous_end
-            || cover.end > next_start
-            || cover.start + HOST_SLACK < piece.idle_before;
+            || next_start.is_some_and(|start| cover.end > start)
+            || (!piece.is_early && cover.start + HOST_SLACK < piece.idle_before);
+        if is_crowded && (piece.is_early || is_followed_early) {
+            self.phase.distrust();
+        } else if is_traced(piece.work) {
+            self.phase.note_kernel(piece.opened, ran, idle_after);
+        }
         let doubt = piece
             .doubt
             .or(is_crowded.then_some(CROWDED))
@@ -262,6 +283,7 @@ impl Engine for Fenced {
             self.drain()?;
             (self.stream, self.losses, self.stream_began) = (None, 0, self.now());
             self.interval = longer(self.interval);
+            self.phase = Phase::new(self.interval.as_nanos() as u64);
         }
         let stream = match &mut self.stream {
             Some(stream) => stream,
@@ -283,12 +305,15 @@ impl Engine for Fenced {
             .back()
             .map_or(0, |last| fence_slack_of(last.work))
             .max(fence_slack_of(work));
-        let idle_before = self.fence(slack)?;
+        let follows_a_kernel =
+            self.is_exposed && self.pieces.back().is_some_and(|last| is_traced(last.work));
+        let (idle_before, is_early) = self.fence(slack, follows_a_kernel && is_traced(work))?;
         self.pieces.push_back(Piece {
             work,
             idle_before,
             idle_after: None,
             opened: self.now(),
+            is_early,
             ran: None,
             doubt: None,
         });
@@ -317,7 +342,7 @@ impl Engine for Fenced {
         let is_exposed = std::mem::take(&mut self.is_exposed);
         match self.pieces.back_mut().filter(|_| is_exposed) {
             Some(last) if !is_idle => last.doubt = Some(UNFENCED),
-            Some(&mut Piece { work, .. }) => _ = self.fence(fence_slack_of(work))?,
+            Some(&mut Piece { work, .. }) => _ = self.fence(fence_slack_of(work), false)?,
             None => {}
         }
         if other == Other::Launch {

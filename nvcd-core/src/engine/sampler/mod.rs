@@ -2,6 +2,7 @@
 
 mod apportion;
 mod fenced;
+mod phase;
 mod series;
 mod stream;
 mod timeline;
@@ -22,7 +23,7 @@ const SAMPLES_LOST: &str = "their samples were lost, since decoding fell behind"
 
 /// The interval to try after one that was too short.
 fn longer(interval: Duration) -> Duration {
-    (interval * 2).min(Duration::from_millis(10).max(interval))
+    (interval * 4 / 3).min(Duration::from_millis(10).max(interval))
 }
 
 /// How a group's counters lie in a sample.

@@ -2,14 +2,14 @@
 //!
 //! Two habits of CUPTI shape this. It drops the samples that do not fit the image being decoded
 //! into, so the decoder works out from the clock how many are waiting and makes room first. And a
-//! decode can end in the middle of a sample, whose first part stays behind if the image is changed.
+//! decode can end in the middle of a sample, whose counts are then split if the image is changed.
 
 use super::series::Sample;
-use crate::cupti::activity::Interval;
+use crate::catalog::sampling::{self, Sampled};
 use crate::cupti::pm::{PmSampler, SampleImage};
 use crate::engine::Setup;
 use crate::error::{Error, Result};
-use crate::{knob, os};
+use crate::os;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,25 +19,26 @@ use std::time::{Duration, Instant};
 
 /// Taken after a start and before a stop, so that the work between is covered.
 pub const EDGE_SAMPLES: u32 = 3;
-const HARDWARE_BUFFER_BYTES: usize = 8 << 20;
-/// There are two images: one is filled while the other is evaluated.
-const IMAGE_SAMPLES: usize = 384;
-const SAMPLES_A_DECODE: u32 = 48;
+const HARDWARE_BUFFER_BYTES: usize = 24 << 20;
+const IMAGES: usize = 3;
+const IMAGE_SAMPLES: usize = 704;
+/// A decode has a fixed cost of over a millisecond.
+const SAMPLES_A_DECODE: usize = 224;
 /// Decoding takes about 1.2 ns for each byte of a sample's image.
 const INTERVAL_NANOSECONDS_A_KILOBYTE: usize = 1700;
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// This many late decodes in a row show that the decoder cannot keep up.
-const LATE_DECODES: u32 = 8;
+const LATE_DECODES: u32 = 4;
 
 enum Order {
-    Started(Instant),
+    Started,
     /// Reply once every sample has been evaluated.
     Stopped(Sender<()>),
 }
 
 enum Batch {
     Samples(SampleImage),
-    /// The next sample is not whole.
+    /// The next sample is of no use.
     Broken,
     Reply(Sender<()>),
 }
@@ -47,7 +48,7 @@ struct Shared {
     ready: Mutex<Vec<Sample>>,
     failure: Mutex<Option<Error>>,
     is_strained: AtomicBool,
-    /// When the last decode that has finished began.
+    /// When the last decode began.
     decoded_until: Mutex<Instant>,
 }
 
@@ -70,19 +71,14 @@ impl Stream {
         };
         let interval = interval.unwrap_or_else(|| Duration::from_micros(shortest() as u64 / 1000));
         let has_timer = !chip.name.starts_with("TU") && chip.name != "GA100";
-        crate::rss("enabled");
-        sampler.configure(
-            interval.as_nanos() as u64,
-            has_timer,
-            knob("K_BUFFER", HARDWARE_BUFFER_BYTES),
-        )?;
-        crate::rss("configured");
+        sampler.configure(interval.as_nanos() as u64, has_timer, HARDWARE_BUFFER_BYTES)?;
 
         let ((orders, ordered), (batches, batched), (emptied, empties)) =
             (channel(), channel(), channel());
-        let _ = emptied.send(sampler.new_image(IMAGE_SAMPLES)?);
+        for _ in 1..IMAGES {
+            let _ = emptied.send(sampler.new_image(IMAGE_SAMPLES)?);
+        }
         let image = sampler.new_image(IMAGE_SAMPLES)?;
-        crate::rss("images");
         let (ready, failure, is_strained) = Default::default();
         let shared = Arc::new(Shared {
             sampler,
@@ -99,13 +95,14 @@ impl Stream {
             batches,
             late: 0,
             handed_over: Instant::now(),
-            stats: [0; 8],
         };
         let for_evaluator = shared.clone();
+        let kinds: Vec<Sampled> = names.iter().map(|name| sampling::of(name)).collect();
         let mut stream =
             Self { shared, orders: Some(orders), threads: Vec::new(), interval, is_running: false };
         stream.spawn("nvcd-decode", move || decoder.run(&ordered))?;
-        stream.spawn("nvcd-evaluate", move || evaluate(&for_evaluator, &batched, &emptied))?;
+        stream
+            .spawn("nvcd-evaluate", move || evaluate(&for_evaluator, &kinds, &batched, &emptied))?;
         Ok(stream)
     }
 
@@ -130,7 +127,7 @@ impl Stream {
             self.shared.sampler.start()?;
             self.is_running = true;
             *self.shared.decoded_until.lock() = Instant::now();
-            self.order(Order::Started(Instant::now()));
+            self.order(Order::Started);
             std::thread::sleep(self.interval * EDGE_SAMPLES);
         }
         Ok(())
@@ -150,7 +147,7 @@ impl Stream {
 
     /// Holds the program back while the decoder is late, so that only idle time can be lost.
     pub fn catch_up(&self) {
-        let allowed = self.interval * (IMAGE_SAMPLES as u32 * 2 / 3);
+        let allowed = self.interval * (IMAGE_SAMPLES as u32 * 3 / 4);
         let began = Instant::now();
         while self.shared.decoded_until.lock().elapsed() > allowed
             && began.elapsed() < LONGEST_PAUSE * 10
@@ -193,93 +190,62 @@ struct Decoder {
     batches: Sender<Batch>,
     late: u32,
     handed_over: Instant,
-    stats: [usize; 8],
 }
 
 impl Decoder {
     fn run(mut self, orders: &Receiver<Order>) -> Result<()> {
-        let mut due = None;
+        let period = (self.interval * SAMPLES_A_DECODE as u32).min(LONGEST_PAUSE);
+        let mut is_sampling = false;
         loop {
-            let order = match due {
-                Some(time) => {
-                    orders.recv_timeout(Instant::saturating_duration_since(&time, Instant::now()))
-                }
-                None => orders.recv().map_err(RecvTimeoutError::from),
-            };
-            let period = (self.interval * SAMPLES_A_DECODE).min(LONGEST_PAUSE);
-            match order {
-                Ok(Order::Started(time)) => {
-                    due = Some(time + period);
+            let due = period.saturating_sub(self.shared.decoded_until.lock().elapsed());
+            match if is_sampling {
+                orders.recv_timeout(due)
+            } else {
+                orders.recv().map_err(Into::into)
+            } {
+                Ok(Order::Started) => {
+                    is_sampling = true;
                     let _ = self.batches.send(Batch::Broken);
                 }
                 Ok(Order::Stopped(reply)) => {
-                    due = None;
+                    is_sampling = false;
                     self.decode()?;
                     self.hand_over();
                     let _ = self.batches.send(Batch::Reply(reply));
                 }
                 Err(RecvTimeoutError::Timeout) => {
-                    let began = self.decode()?;
-                    let is_ripe = self.image.len >= IMAGE_SAMPLES / 2
-                        || self.handed_over.elapsed() > LONGEST_PAUSE * 2;
-                    // A sample that is cut in two is whole after another decode, so that comes at once.
-                    due = Some(if self.image.ends_mid_sample { began } else { began + period });
-                    if is_ripe && !self.image.ends_mid_sample {
+                    self.decode()?;
+                    if self.image.len >= IMAGE_SAMPLES / 2
+                        || self.handed_over.elapsed() > LONGEST_PAUSE
+                    {
                         self.hand_over();
                     }
                 }
-                Err(RecvTimeoutError::Disconnected) => {
-                    if knob("K_DEBUG", 0) > 0 {
-                        os::say(format_args!(
-                            "interval {:?} [calls, samples, us, partial, maxwait, broken, swaps, full] {:?}",
-                            self.interval, self.stats
-                        ));
-                    }
-                    return Ok(());
-                }
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
             }
         }
     }
 
-    /// Gives the time at which it began.
-    fn decode(&mut self) -> Result<Instant> {
+    fn decode(&mut self) -> Result<()> {
         let waiting = (self.shared.decoded_until.lock().elapsed().as_nanos()
             / self.interval.as_nanos()) as usize;
-        if self.image.len + waiting + waiting / 8 + 16 > IMAGE_SAMPLES {
+        if self.image.len + waiting + SAMPLES_A_DECODE / 2 > IMAGE_SAMPLES {
             self.hand_over();
         }
-        self.late = if waiting > IMAGE_SAMPLES / 2 { self.late + 1 } else { 0 };
-        let (before, began) = (self.image.len, Instant::now());
-        let has_overflowed = !self.shared.sampler.decode(&mut self.image)?;
-        *self.shared.decoded_until.lock() = began;
-        self.stats[0] += 1;
-        self.stats[1] += self.image.len - before;
-        self.stats[2] += began.elapsed().as_micros() as usize;
-        self.stats[3] += usize::from(self.image.ends_mid_sample);
-        self.stats[4] = self.stats[4].max(waiting);
-        self.stats[7] += usize::from(IMAGE_SAMPLES == self.image.len);
-        if has_overflowed || self.late >= LATE_DECODES {
+        self.late = if waiting > SAMPLES_A_DECODE * 3 / 2 { self.late + 1 } else { 0 };
+        *self.shared.decoded_until.lock() = Instant::now();
+        if !self.shared.sampler.decode(&mut self.image)? || self.late >= LATE_DECODES {
             self.shared.is_strained.store(true, Ordering::Relaxed);
         }
-        // With no room left, part of a sample may have gone unseen.
-        self.image.ends_mid_sample |= self.image.len >= IMAGE_SAMPLES;
-        Ok(began)
+        Ok(())
     }
 
-    /// Passes the image on to be evaluated, and takes the other.
+    /// Passes the image on to be evaluated, and takes an empty one.
     fn hand_over(&mut self) {
         if self.image.len > 0
             && let Ok(empty) = self.empties.recv()
         {
-            let full = std::mem::replace(&mut self.image, empty);
-            let is_broken = full.ends_mid_sample;
-            self.stats[6] += 1;
-            self.stats[5] += usize::from(is_broken);
-            for batch in
-                [Batch::Samples(full)].into_iter().chain(is_broken.then_some(Batch::Broken))
-            {
-                let _ = self.batches.send(batch);
-            }
+            let _ = self.batches.send(Batch::Samples(std::mem::replace(&mut self.image, empty)));
         }
         self.handed_over = Instant::now();
     }
@@ -287,29 +253,50 @@ impl Decoder {
 
 fn evaluate(
     shared: &Shared,
+    kinds: &[Sampled],
     batches: &Receiver<Batch>,
     emptied: &Sender<SampleImage>,
 ) -> Result<()> {
-    let mut is_broken = false;
+    let (mut is_broken, mut first_part) = (false, None);
     for batch in batches {
         match batch {
             Batch::Broken => is_broken = true,
             Batch::Reply(reply) => _ = reply.send(()),
             Batch::Samples(mut image) => {
                 let sample = |index| {
-                    let raw = shared.sampler.evaluate(&image, index)?;
                     Ok(Sample {
-                        span: Interval { start: raw.start, end: raw.end },
-                        values: raw.values,
+                        span: shared.sampler.time_of(&image, index)?,
+                        values: shared.sampler.evaluate(&image, index)?,
                     })
                 };
-                let whole = usize::from(std::mem::take(&mut is_broken))..image.len;
-                let samples = whole.map(sample).collect::<Result<Vec<Sample>>>()?;
+                let mut samples = (usize::from(is_broken)..image.len)
+                    .map(sample)
+                    .collect::<Result<Vec<Sample>>>()?;
+                if let (Some(part), Some(rest), false) =
+                    (first_part, samples.first_mut(), is_broken)
+                {
+                    rejoin(kinds, part, &mut rest.values);
+                }
                 shared.ready.lock().extend(samples);
+
+                first_part = (image.begun == 1)
+                    .then(|| shared.sampler.evaluate(&image, image.len).ok())
+                    .flatten();
+                // In a full image, part of the next sample may have gone unseen.
+                is_broken = image.len >= IMAGE_SAMPLES || (image.begun > 0 && first_part.is_none());
                 shared.sampler.clear(&mut image)?;
                 let _ = emptied.send(image);
             }
         }
     }
     Ok(())
+}
+
+/// Each of a unit's instances reports on its own, so the two parts of a sample hold different ones.
+fn rejoin(kinds: &[Sampled], first_part: Vec<Option<f64>>, rest: &mut [Option<f64>]) {
+    for ((kind, first), rest) in kinds.iter().zip(first_part).zip(rest) {
+        let join =
+            if matches!(kind, Sampled::Count | Sampled::Clocked) { |a, b| a + b } else { f64::max };
+        *rest = first.into_iter().chain(*rest).reduce(join);
+    }
 }

@@ -1,0 +1,97 @@
+//! The source engine: counts for each instruction, with its source line.
+
+use super::{Engine, Other, Outcome, Setup, Work};
+use crate::cupti::Cupti;
+use crate::cupti::sass::{Address, SassCounter};
+use crate::error::Result;
+use nvcd_records::{Code, Instruction, Reading};
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+
+pub struct SourceEngine {
+    cupti: &'static Cupti,
+    counter: SassCounter,
+    /// For each of the plan's counters, its place among those that the chip has.
+    places: Vec<Option<usize>>,
+    /// CUPTI reads the whole cubin for each question.
+    sources: FxHashMap<Address, Option<(String, u32)>>,
+    outcomes: VecDeque<Outcome>,
+}
+
+impl SourceEngine {
+    pub fn new(setup: &Setup) -> Result<Self> {
+        let (mut ids, mut places) = (Vec::new(), Vec::new());
+        for name in setup.schedule.group(0) {
+            let id = setup.cupti.sass_metric(&setup.schedule.chip.name, name)?;
+            places.push(id.map(|_| ids.len()));
+            ids.extend(id);
+        }
+        let counter = SassCounter::new(setup.cupti, setup.context, setup.ordinal, ids)?;
+        Ok(Self {
+            cupti: setup.cupti,
+            counter,
+            places,
+            sources: FxHashMap::default(),
+            outcomes: VecDeque::new(),
+        })
+    }
+
+    fn read(&mut self) -> Result<Outcome> {
+        let mut counted: Vec<_> = self.counter.flush()?.into_iter().collect();
+        if counted.is_empty() {
+            return Ok(Err("CUPTI counted none of their instructions".into()));
+        }
+        counted.sort_unstable();
+        let total = |place: &Option<usize>| {
+            place.map(|at| counted.iter().map(|(_, counts)| counts[at] as f64).sum())
+        };
+        let values = self.places.iter().map(total).collect();
+
+        let mut code: Vec<Code> = Vec::new();
+        for (address, counts) in counted {
+            let source = self
+                .sources
+                .entry(address.clone())
+                .or_insert_with(|| self.cupti.source_of(&address));
+            let (file, line) = source.clone().unzip();
+            if !code
+                .last()
+                .is_some_and(|last| last.function == address.function && last.file == file)
+            {
+                code.push(Code { function: address.function, file, instructions: Vec::new() });
+            }
+            let counts = self.places.iter().map(|place| place.map_or(0, |at| counts[at])).collect();
+            let last = code.len() - 1;
+            code[last].instructions.push(Instruction(address.offset, line.unwrap_or(0), counts));
+        }
+        Ok(Ok(Reading { values, code, ..Reading::default() }))
+    }
+}
+
+impl Engine for SourceEngine {
+    fn open(&mut self, _: Work) -> Result<()> {
+        if self.counter.is_enabled { Ok(()) } else { self.counter.enable() }
+    }
+
+    fn close(&mut self, _: bool) -> Result<()> {
+        let outcome = self.read()?;
+        self.outcomes.push_back(outcome);
+        Ok(())
+    }
+
+    fn is_watching(&self, other: Other) -> bool {
+        other == Other::Launch && self.counter.is_enabled
+    }
+
+    fn pass_by(&mut self, _: Other, _: bool) -> Result<()> {
+        self.counter.disable()
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn take(&mut self) -> Option<Outcome> {
+        self.outcomes.pop_front()
+    }
+}
