@@ -9,3 +9,7 @@
 #include <cupti_target.h>
 #include <cupti_sass_metrics.h>
 #include <cupti_pcsampling.h>
+
+/* Drivers before CUDA 11.4 have only this form, whose name the header gives to the newer one. */
+#undef cuDeviceGetUuid
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev);

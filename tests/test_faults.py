@@ -79,7 +79,9 @@ def test_any_call_may_fail(machine, call):
     assert set(machine.values().values()) <= {"missing"}
 
 
-@pytest.mark.parametrize("call", ["Enable", "SetConfig", "Start", "DecodeData", "CounterDataGetSampleInfo"])
+@pytest.mark.parametrize(
+    "call", ["Enable", "SetConfig", "Start", "DecodeData", "CounterDataGetSampleInfo"]
+)
 def test_any_call_of_the_sampler_may_fail(machine, call):
     env = {"NVCD_ENGINE": "sampler", "FAKE_FAIL": f"cuptiPmSampling{call}:999"}
     result = machine.by_way("preload", scene("k=1 k=2"), **env)

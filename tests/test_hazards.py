@@ -4,7 +4,7 @@ import shutil
 import signal
 
 import pytest
-from harness import ENGINES, MODES, HOOK, WARPS, scene
+from harness import ENGINES, HOOK, MODES, WARPS, scene
 
 in_every_mode = pytest.mark.parametrize("mode", MODES)
 
@@ -116,7 +116,9 @@ def test_a_kernel_that_waits_for_the_host_finishes_per_region(machine, engine):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_nccl_kernels_are_left_alone(machine, engine):
-    result = machine.measure("k=1 waiter=ncclDevKernel_waiter k=2 release sync k=4", f"{engine} --wait 0.2")
+    result = machine.measure(
+        "k=1 waiter=ncclDevKernel_waiter k=2 release sync k=4", f"{engine} --wait 0.2"
+    )
     assert machine.sequence() == [1, 4]
     assert "kernels that communicate" in result.err
 
@@ -195,7 +197,9 @@ class TestOnTheFake:
         assert machine.values(run="my run") == {"bump": 5}
 
     def test_a_panic_inside_nvcd(self, machine):
-        result = machine.measure("k=1 k=2 k=3", "--engine range --strict", 125, FAKE_QUIRKS="absurd_count")
+        result = machine.measure(
+            "k=1 k=2 k=3", "--engine range --strict", 125, FAKE_QUIRKS="absurd_count"
+        )
         assert result.out == "scene: ok\n"
         assert result.times_said("fault in nvcd itself") == 1
 

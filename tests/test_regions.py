@@ -1,7 +1,7 @@
 """Regions, and whose a launch is."""
 
 import pytest
-from harness import MODES, DURATION, WARPS, scene
+from harness import DURATION, MODES, WARPS, scene
 
 in_every_mode = pytest.mark.parametrize("mode", MODES)
 

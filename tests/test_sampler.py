@@ -10,7 +10,7 @@ def test_the_default_set_runs_on_the_sampler(machine):
     result = machine.nvcd_run("", scene("times=3 ( k=64 )"))
     assert "3 launches: 3 measured; sampler engine" in result.err
     assert {row["quality"] for row in machine.rows()} == {"exact"}
-    assert len(machine.rows()) == 7
+    assert len(machine.rows()) == 8
 
 
 def test_fills_and_unselected_launches_stay_out_of_a_launchs_samples(machine):
@@ -79,7 +79,9 @@ class TestOnTheFake:
         assert "another process is on the GPU" in result.err
 
     def test_an_overflow_loses_values_and_lengthens_the_interval(self, machine):
-        machine.measure("k=1 sleep=300 k=2", "--engine sampler --interval 399", FAKE_QUIRKS="overflow")
+        machine.measure(
+            "k=1 sleep=300 k=2", "--engine sampler --interval 399", FAKE_QUIRKS="overflow"
+        )
         assert machine.sequence() == [2]
         assert "samples were lost" in str(machine.report()["launches"]["lost"])
 
@@ -89,13 +91,20 @@ class TestOnTheFake:
         assert machine.values() == {"a": 90, "b": 1}
 
     def test_what_samples_cannot_give_exactly_is_estimated(self, machine):
-        machine.nvcd_run("--engine sampler -e sm__cycles_elapsed,sm__inst_executed.max", scene("k=100"))
-        assert machine.values("sm__cycles_elapsed")["bump"] == (pytest.approx(8 * 3000), "estimated")
+        machine.nvcd_run(
+            "--engine sampler -e sm__cycles_elapsed,sm__inst_executed.max", scene("k=100")
+        )
+        assert machine.values("sm__cycles_elapsed")["bump"] == (
+            pytest.approx(8 * 3000),
+            "estimated",
+        )
         assert machine.values("sm__inst_executed.max")["bump"][1] == "estimated"
 
     @pytest.mark.parametrize(("way", "quality"), [("rerun", "exact"), ("rotate", "estimated")])
     def test_sampling_groups(self, machine, way, quality):
-        flags = f"-e {INSTRUCTIONS},dram__bytes_read,dram__bytes_write --engine sampler --passes {way}"
+        flags = (
+            f"-e {INSTRUCTIONS},dram__bytes_read,dram__bytes_write --engine sampler --passes {way}"
+        )
         machine.measure("times=20 ( k=2 )", flags)
         rows = {row["metric"]: (row["value"], row["quality"]) for row in machine.rows()}
         assert (rows[WARPS], rows[INSTRUCTIONS]) == (("40", quality), ("480", quality))
@@ -103,4 +112,6 @@ class TestOnTheFake:
     def test_a_timeline_apportions_a_long_kernel_well(self, machine):
         machine.measure("k=800000 name=other k=1600000", "--timeline --interval 400")
         expected = {"bump": 800_000, "other": 1_600_000}
-        assert machine.values() == {name: (pytest.approx(it, rel=0.03), "estimated") for name, it in expected.items()}
+        assert machine.values() == {
+            name: (pytest.approx(it, rel=0.03), "estimated") for name, it in expected.items()
+        }

@@ -99,7 +99,7 @@ class TestWithNoRealGpu:
             "cuptiSubscribe_v2",
         }
         assert exported("libnvcd.so") == {
-            f"nvcd_{name}" for name in ["begin", "end", "read", "values", "flush"]
+            f"nvcd_{name}" for name in ["begin", "end", "read", "values", "flush", "start", "stop"]
         }
         for name in ["libnvcd.so", "libnvcd_hook.so"]:
             dynamic = machine.run(["readelf", "-d", BIN / name]).out

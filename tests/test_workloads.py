@@ -14,7 +14,11 @@ DRAM_READ = "dram__bytes_read.sum"
 FIVE = f"{WARPS},{INSTRUCTIONS},{DRAM_READ},dram__bytes_write.sum,{DURATION}"
 THREAD_INSTRUCTIONS = "smsp__sass_thread_inst_executed.sum"
 TRAIN = [sys.executable, ROOT / "tests/workloads/train.py"]
-BUMP, COPY, FMA = "bump(unsigned int*)", "copy16(float4 const*, float4*)", "fma_chain(float*, float, float)"
+BUMP, COPY, FMA = (
+    "bump(unsigned int*)",
+    "copy16(float4 const*, float4*)",
+    "fma_chain(float*, float, float)",
+)
 VECADD = "vecAdd(double*, double*, double*, int)"
 # Each case with its status, and the instructions in each of its regions.
 CASES = {
@@ -35,9 +39,14 @@ CASES = {
 def under_ncu(machine, metrics, program):
     """Each launch's kernel, metric and value."""
     flags = ["--clock-control", "none", "--cache-control", "none", "--csv", "--print-units", "base"]
-    machine.run(["ncu", *flags, "--log-file", "ncu.csv", "--metrics", metrics, *program], timeout=120)
+    machine.run(
+        ["ncu", *flags, "--log-file", "ncu.csv", "--metrics", metrics, *program], timeout=120
+    )
     lines = [it for it in (machine.folder / "ncu.csv").read_text().splitlines() if it[:1] == '"']
-    return [(row["Kernel Name"], row["Metric Name"], float(row["Metric Value"].replace(",", ""))) for row in csv.DictReader(lines)]
+    return [
+        (row["Kernel Name"], row["Metric Name"], float(row["Metric Value"].replace(",", "")))
+        for row in csv.DictReader(lines)
+    ]
 
 
 def number(value):
@@ -56,9 +65,14 @@ def test_the_three_ways_in_agree_with_arithmetic_and_with_ncu(machine):
         assert machine.sequence(DRAM_READ)[::2] == pytest.approx([268_435_456] * 10, rel=0.01)
         expected = {region + COPY: sum(ncu[::2]), region + FMA: sum(ncu[1::2])}
         assert machine.values(DURATION) == pytest.approx(expected, rel=0.05)
-        for case, kernel, counts in [("vecadd 100000", VECADD, [3136, 62_588]), ("storm 0", BUMP, [64, 768])]:
+        for case, kernel, counts in [
+            ("vecadd 100000", VECADD, [3136, 62_588]),
+            ("storm 0", BUMP, [64, 768]),
+        ]:
             machine.by_way(way, [program, *case.split()], FIVE)
-            assert [machine.values(it) for it in [WARPS, INSTRUCTIONS]] == [{region + kernel: it} for it in counts]
+            assert [machine.values(it) for it in [WARPS, INSTRUCTIONS]] == [
+                {region + kernel: it} for it in counts
+            ]
 
 
 def test_the_cpp_example_with_a_shared_runtime(machine):
@@ -83,7 +97,10 @@ def test_every_case_in_two_passes(machine, case, way):
     found = machine.values(INSTRUCTIONS, "region")
     if way == "rotate" or (case, way) in [("graph 10", "replay"), ("killed 9", "rerun")]:
         assert found.keys() == expected.keys()
-        assert all(it == "missing" or number(it) == pytest.approx(expected[name]) for name, it in found.items())
+        assert all(
+            it == "missing" or number(it) == pytest.approx(expected[name])
+            for name, it in found.items()
+        )
     else:
         assert found == expected
 
@@ -103,7 +120,9 @@ def test_several_passes_agree_with_ncu(machine):
 
 
 def test_a_hundred_thousand_sampled_launches_are_each_exact(machine):
-    machine.nvcd_run(f"--engine sampler -e {INSTRUCTIONS},{DRAM_READ},dram__bytes_write", known("storm 99999"))
+    machine.nvcd_run(
+        f"--engine sampler -e {INSTRUCTIONS},{DRAM_READ},dram__bytes_write", known("storm 99999")
+    )
     assert Counter(machine.sequence(INSTRUCTIONS)) == {768: 100_000}
 
 
@@ -112,9 +131,15 @@ def test_pytorch(machine):
         return re.search("loss (.*)", result.out)[1]
 
     native = loss(machine.run([*TRAIN, "1"]))
-    assert loss(machine.nvcd_run(f"--engine range -e {WARPS},{INSTRUCTIONS}", [*TRAIN, "1"])) == native
+    assert (
+        loss(machine.nvcd_run(f"--engine range -e {WARPS},{INSTRUCTIONS}", [*TRAIN, "1"])) == native
+    )
     warps, instructions = machine.sequence(WARPS), machine.sequence(INSTRUCTIONS)
-    backward = [row for row in machine.report()["rows"] if re.search("(?i)backward|bprop|bwd", row["kernel"])]
+    backward = [
+        row
+        for row in machine.report()["rows"]
+        if re.search("(?i)backward|bprop|bwd", row["kernel"])
+    ]
     assert backward
     assert all(row["region"] == "backward" and row["adopted"] for row in backward)
     assert warps == [value for _, _, value in under_ncu(machine, WARPS, [*TRAIN, "1"])]

@@ -8,7 +8,7 @@ use nvcd_core::cupti::host::Profiler;
 use nvcd_core::plan::pack::{self, Packing};
 use nvcd_core::plan::{Progress, group_file};
 use nvcd_core::{Error, Result};
-use nvcd_records::table::layout;
+use nvcd_records::columns::{Column, Kind, draw};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -25,14 +25,13 @@ pub fn overview(targets: &[Target]) -> Result<Answer> {
     for target in targets {
         let catalog = target.catalog()?;
         let units = units(&catalog);
-        let lines = units
-            .iter()
-            .map(|(unit, count)| vec![domain_name(unit), count.to_string(), describe(unit).into()]);
-        text += &target.heading();
-        text +=
-            &layout(["domain", "counters", "what it is"].map(String::from).into(), lines, |at| {
-                at == 1
-            });
+        let listed = Vec::from_iter(&units);
+        let columns = [
+            Column::new("domain", Kind::Text, &listed, |it| domain_name(it.0)),
+            Column::new("counters", Kind::Number, &listed, |it| it.1.to_string()),
+            Column::new("what it is", Kind::Text, &listed, |it| describe(it.0).into()),
+        ];
+        text += &(target.heading() + &draw(columns.iter(), usize::MAX));
         let domain = |(unit, count): (&&str, _)| json!({"name": domain_name(unit), "counters": count, "description": describe(unit)});
         all.push(json!({"chip": target.chip.name, "device": target.device, "domains": Vec::from_iter(units.iter().map(domain))}));
     }

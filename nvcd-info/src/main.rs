@@ -7,7 +7,7 @@ mod list;
 mod plan;
 mod target;
 
-use clap::{ArgGroup, Parser};
+use clap::{ArgGroup, CommandFactory, Parser};
 use nvcd_core::cupti::host::Profiler;
 use nvcd_core::{Error, Result};
 use std::ffi::OsString;
@@ -57,6 +57,9 @@ struct Options {
     /// Print JSON
     #[arg(long, conflicts_with = "size")]
     json: bool,
+    /// Print a shell's completions
+    #[arg(long, value_name = "SHELL", exclusive = true)]
+    completions: Option<clap_complete::Shell>,
 }
 
 /// The same answer for people and for programs.
@@ -77,6 +80,11 @@ fn run(options: &Options) -> Result<ExitCode> {
     let show = |answer: Answer| {
         print(&if options.json { format!("{:#}\n", answer.json) } else { answer.text })
     };
+    if let Some(shell) = options.completions {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Options::command(), "nvcd-info", &mut script);
+        return print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS);
+    }
     if options.check {
         let (answer, is_well) = check::check(options.device);
         show(answer)?;

@@ -1,6 +1,6 @@
 //! The running sums for launches that are alike.
 
-use crate::{Combine, DURATION, Doubt, Plan, Quality, Reading, Reason};
+use crate::{Combine, DURATION, Doubt, Plan, Reading, Reason};
 
 #[derive(Clone, Debug, Default)]
 pub struct Cell {
@@ -51,15 +51,9 @@ impl Cell {
 
         for (position, &counter) in group.iter().enumerate() {
             let sums = &mut self.counters[counter];
-            let doubts = reading.doubts.iter().filter(|doubt| doubt.concerns(position));
-            match (value_at(position), doubts.max_by_key(|doubt| doubt.quality)) {
-                (_, Some(doubt)) if doubt.quality == Quality::Missing => {
-                    sums.gap.get_or_insert_with(|| doubt.reason.clone());
-                }
-                (None, _) => {
-                    sums.gap.get_or_insert(NO_VALUE.into());
-                }
-                (Some(value), doubt) => {
+            match reading.value(position) {
+                Err(gap) => _ = sums.gap.get_or_insert(gap),
+                Ok((value, doubt)) => {
                     sums.add(plan.counters[counter].combine, value, launches, weight);
                     if doubt.map(|new| new.quality) > sums.doubt.as_ref().map(|old| old.quality) {
                         sums.doubt = doubt.cloned().map(Box::new);
@@ -69,8 +63,6 @@ impl Cell {
         }
     }
 }
-
-const NO_VALUE: &str = "CUPTI gave no value, as it does for hardware that this machine lacks";
 
 impl Sums {
     fn add(&mut self, combine: Combine, value: f64, launches: u64, weight: f64) {

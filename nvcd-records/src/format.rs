@@ -101,6 +101,27 @@ pub struct Plan {
     pub note: Option<String>,
 }
 
+impl Plan {
+    pub fn counter(&self, name: &str) -> Option<usize> {
+        self.counters.iter().position(|counter| counter.name == name)
+    }
+
+    /// Whether the formula's value for two pieces of work is the sum of its values for each.
+    pub fn is_additive(&self, formula: &crate::Formula) -> bool {
+        let is_sum =
+            |name| self.counter(name).is_none_or(|at| self.counters[at].combine == Combine::Sum);
+        formula.is_linear() && formula.names().into_iter().all(is_sum)
+    }
+
+    pub(crate) fn is_sound(&self) -> bool {
+        self.groups.iter().flatten().all(|&counter| counter < self.counters.len())
+    }
+
+    pub(crate) fn fits(&self, reading: &Reading) -> bool {
+        self.groups.get(reading.group).map(Vec::len) == Some(reading.values.len())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Counter {
     pub name: String,
@@ -130,10 +151,14 @@ pub struct Metric {
     /// Holds for every value of the metric.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<Doubt>,
+    /// If it was asked for as an event: its formulas for the sum, mean, maximum and minimum over a
+    /// unit's instances, as far as those are measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollups: Option<[Option<String>; 4]>,
 }
 
 /// In order from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Quality {
     Exact,
@@ -188,6 +213,20 @@ pub struct Reading {
     pub code: Vec<Code>,
 }
 
+impl Reading {
+    /// The value at a position with the worst doubt about it, or why there is none.
+    pub(crate) fn value(&self, position: usize) -> Result<(f64, Option<&Doubt>), Reason> {
+        let doubts = self.doubts.iter().filter(|doubt| doubt.concerns(position));
+        match (self.values.get(position).copied().flatten(), doubts.max_by_key(|it| it.quality)) {
+            (_, Some(doubt)) if doubt.quality == Quality::Missing => Err(doubt.reason.clone()),
+            (None, _) => {
+                Err("CUPTI gave no value, as it does for hardware that this machine lacks".into())
+            }
+            (Some(value), doubt) => Ok((value, doubt)),
+        }
+    }
+}
+
 /// Instructions of one function that come from one file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Code {
@@ -206,8 +245,16 @@ pub struct Instruction(pub u32, pub u32, pub Vec<u64>);
 pub struct Shape(pub [u32; 6]);
 
 impl Shape {
+    pub fn grid(&self) -> &[u32] {
+        &self.0[..3]
+    }
+
+    pub fn block(&self) -> &[u32] {
+        &self.0[3..]
+    }
+
     pub fn blocks(&self) -> f64 {
-        self.0[..3].iter().map(|&extent| f64::from(extent)).product()
+        self.grid().iter().map(|&extent| f64::from(extent)).product()
     }
 
     pub fn threads(&self) -> f64 {
@@ -223,6 +270,9 @@ pub struct Launch {
     pub kernel: u32,
     pub region: u32,
     pub shape: Shape,
+    /// CUPTI's ids.
+    pub context: u32,
+    pub stream: u32,
     /// Launched by a thread with no region, for the thread that had this one open.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopted: bool,
@@ -240,6 +290,14 @@ pub struct Segment {
     pub kernel: Option<u32>,
     pub parts: Vec<Part>,
     pub reading: Reading,
+}
+
+impl Segment {
+    /// Holds for each of its parts.
+    pub(crate) fn doubt(&self) -> Option<Doubt> {
+        (self.parts.len() > 1)
+            .then(|| Doubt::new(Quality::Shared, "its work overlapped another region's"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

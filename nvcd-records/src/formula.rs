@@ -6,10 +6,10 @@ const MAX_TOKENS: usize = 1000;
 const MAX_NESTING: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Formula {
+pub enum Formula<Name = String> {
     Number(f64),
-    Name(String),
-    Apply(Box<Formula>, char, Box<Formula>),
+    Name(Name),
+    Apply(Box<Self>, char, Box<Self>),
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -44,34 +44,19 @@ impl Formula {
         }
     }
 
-    pub fn substitute<E>(&self, with: &mut impl FnMut(&str) -> Result<Self, E>) -> Result<Self, E> {
+    pub fn substitute<Name, E>(
+        &self,
+        with: &mut impl FnMut(&str) -> Result<Formula<Name>, E>,
+    ) -> Result<Formula<Name>, E> {
         Ok(match self {
-            Self::Number(_) => self.clone(),
+            Self::Number(number) => Formula::Number(*number),
             Self::Name(name) => with(name)?,
-            Self::Apply(left, operator, right) => Self::Apply(
+            Self::Apply(left, operator, right) => Formula::Apply(
                 left.substitute(with)?.into(),
                 *operator,
                 right.substitute(with)?.into(),
             ),
         })
-    }
-
-    /// `None` if a name has no value or the formula divides by zero.
-    pub fn evaluate(&self, value_of: &mut impl FnMut(&str) -> Option<f64>) -> Option<f64> {
-        let value = match self {
-            Self::Number(number) => *number,
-            Self::Name(name) => value_of(name)?,
-            Self::Apply(left, operator, right) => {
-                let (left, right) = (left.evaluate(value_of)?, right.evaluate(value_of)?);
-                match operator {
-                    '+' => left + right,
-                    '-' => left - right,
-                    '*' => left * right,
-                    _ => left / right,
-                }
-            }
-        };
-        value.is_finite().then_some(value)
     }
 
     /// Whether the formula of a sum is the sum of the formula, given additive names.
@@ -91,6 +76,26 @@ impl Formula {
             Self::Apply(_, operator, _) => binding(*operator),
             _ => u8::MAX,
         }
+    }
+}
+
+impl<Name> Formula<Name> {
+    /// `None` if a name has no value or the formula divides by zero.
+    pub fn evaluate(&self, value_of: &mut impl FnMut(&Name) -> Option<f64>) -> Option<f64> {
+        let value = match self {
+            Self::Number(number) => *number,
+            Self::Name(name) => value_of(name)?,
+            Self::Apply(left, operator, right) => {
+                let (left, right) = (left.evaluate(value_of)?, right.evaluate(value_of)?);
+                match operator {
+                    '+' => left + right,
+                    '-' => left - right,
+                    '*' => left * right,
+                    _ => left / right,
+                }
+            }
+        };
+        value.is_finite().then_some(value)
     }
 }
 

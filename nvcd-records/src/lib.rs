@@ -3,8 +3,12 @@
 
 mod accounts;
 mod cell;
+pub mod columns;
+mod evaluator;
 mod format;
 mod formula;
+mod launches;
+pub mod libnvcd;
 pub mod names;
 mod reader;
 mod rows;
@@ -13,12 +17,16 @@ pub mod table;
 mod tally;
 mod totals;
 pub mod units;
+pub mod verdict;
+mod walk;
 
 pub use accounts::Accounts;
+pub use evaluator::Evaluator;
 pub use format::*;
 pub use formula::{Formula, FormulaError};
-pub use reader::{Damage, ReadError, read_header, read_records, record_files};
-pub use rows::{Row, Value};
+pub use reader::{Damage, ReadError, Records, read_header, record_files};
+pub use rows::{LaunchDetails, Row, SourcePlace, Value, is_same_metric};
 pub use run::Run;
 pub use tally::{By, Source, Tally};
-pub use totals::{Stratum, Totals};
+pub use totals::{Stratum, Totals, metrics_of};
+pub use walk::{Item, Walk, Work};

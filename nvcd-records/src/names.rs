@@ -35,6 +35,34 @@ pub fn function_name(demangled: &str) -> &str {
     &demangled[..end.unwrap_or(demangled.len())]
 }
 
+/// The function's name, with the template argument that best tells it from its siblings.
+pub fn short_name(demangled: &str) -> String {
+    const WHOLE_UP_TO: usize = 20;
+    let name = function_name(demangled);
+    let end = name.as_ptr() as usize - demangled.as_ptr() as usize + name.len();
+    let Some(rest) = demangled[end..].strip_prefix('<') else { return name.into() };
+    let mut depth = 1;
+    let close = rest.find(|letter| {
+        depth += i32::from(letter == '<') - i32::from(letter == '>');
+        depth == 0
+    });
+    let arguments = rest[..close.unwrap_or(rest.len())].trim();
+    if arguments.len() <= WHOLE_UP_TO {
+        return format!("{name}<{arguments}>");
+    }
+    let paths = arguments.split(|it: char| !(it.is_alphanumeric() || it == '_' || it == ':'));
+    let mut words = paths.filter_map(|path| path.rsplit(':').next());
+    format!("{name}<{}>", words.find(|word| is_telling(word)).unwrap_or("…"))
+}
+
+/// Not a number, a common type, or one of the wrappers that PyTorch puts around a functor.
+fn is_telling(word: &str) -> bool {
+    const COMMON: &str = "anonymous array BFloat16 bool char const double false float Half int lambda \
+        long namespace operator ReduceOp short signed true unsigned void";
+    let is_wrapper = word.starts_with("gpu_kernel") || word.ends_with("naryFunctor");
+    word.starts_with(char::is_alphabetic) && !is_wrapper && !COMMON.split(' ').any(|it| it == word)
+}
+
 /// Escapes what would move a terminal's cursor, change its colours or reorder its text.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
@@ -80,6 +108,15 @@ mod tests {
             "fill"
         );
         assert_eq!(function_name("triton_poi_fused_0"), "triton_poi_fused_0");
+    }
+
+    #[test]
+    fn cuts_templates_down() {
+        assert_eq!(short_name("void gemm<float, 4>(float*)"), "gemm<float, 4>");
+        let add = "void at::native::each<8, at::native::AUnaryFunctor<c10::BFloat16, at::Add<float> > >(int)";
+        assert_eq!(short_name(add), "each<Add>");
+        assert_eq!(short_name("void f<true, false, 128, unsigned long>(int)"), "f<…>");
+        assert_eq!(short_name("a<b"), "a<b");
     }
 
     #[test]

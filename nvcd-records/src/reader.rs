@@ -2,7 +2,7 @@
 
 use crate::{FILE_EXTENSION, FORMAT_VERSION, Header, Record};
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 const MAX_RECORD_BYTES: u64 = 64 << 20;
@@ -59,17 +59,20 @@ pub fn record_files(path: &Path) -> Result<Vec<PathBuf>, ReadError> {
     Ok(files)
 }
 
-struct Lines<'a> {
-    path: &'a Path,
+/// The whole records of one file, after its header.
+pub struct Records {
+    path: PathBuf,
     input: BufReader<File>,
     line: Vec<u8>,
     number: u64,
+    pub damage: Damage,
 }
 
-impl<'a> Lines<'a> {
-    fn open(path: &'a Path) -> Result<(Self, Header), ReadError> {
+impl Records {
+    pub fn open(path: &Path) -> Result<(Self, Header), ReadError> {
         let input = BufReader::with_capacity(1 << 16, File::open(path).map_err(io_error(path))?);
-        let mut lines = Self { path, input, line: Vec::new(), number: 0 };
+        let damage = Damage { is_cut_off: true, ..Damage::default() };
+        let mut lines = Self { path: path.into(), input, line: Vec::new(), number: 0, damage };
         lines.advance()?;
         let first = lines.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&lines.line);
         // The version is read on its own, since a newer header may not parse.
@@ -89,60 +92,48 @@ impl<'a> Lines<'a> {
             self.line.clear();
             self.number += 1;
             let mut limited = self.input.by_ref().take(MAX_RECORD_BYTES);
-            let length = limited.read_until(b'\n', &mut self.line).map_err(io_error(self.path))?;
+            let length = limited.read_until(b'\n', &mut self.line).map_err(io_error(&self.path))?;
             if length as u64 == MAX_RECORD_BYTES && !self.line.ends_with(b"\n") {
-                self.input.skip_until(b'\n').map_err(io_error(self.path))?;
+                self.input.skip_until(b'\n').map_err(io_error(&self.path))?;
             }
             if length == 0 || !self.line.trim_ascii().is_empty() {
                 return Ok(length > 0);
             }
         }
     }
+
+    pub fn next_record(&mut self) -> Result<Option<Record>, ReadError> {
+        while self.advance()? {
+            let parsed = std::str::from_utf8(&self.line).map(serde_json::from_str);
+            match parsed {
+                _ if !self.damage.is_cut_off => self.reject("it comes after the end mark"),
+                Ok(Ok(Record::Header(_))) => {
+                    // What follows has another process's ids.
+                    self.reject("a second header begins there; the rest was not read");
+                    self.input.seek(SeekFrom::End(0)).map_err(io_error(&self.path))?;
+                }
+                Ok(Ok(record)) => {
+                    self.damage.is_cut_off = !matches!(record, Record::End { .. });
+                    return Ok(Some(record));
+                }
+                _ if self.line.len() as u64 >= MAX_RECORD_BYTES => {
+                    self.reject(&format!("it is over {} MB long", MAX_RECORD_BYTES >> 20))
+                }
+                // The file was cut off in this record.
+                _ if !self.line.ends_with(b"\n") => {}
+                _ => self.reject("it is not a record"),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Notes that the line just read is of no use.
+    pub fn reject(&mut self, fault: &str) {
+        self.damage.bad_lines += 1;
+        self.damage.first_bad.get_or_insert_with(|| (self.number, fault.into()));
+    }
 }
 
 pub fn read_header(path: &Path) -> Result<Header, ReadError> {
-    Ok(Lines::open(path)?.1)
-}
-
-/// Gives each whole record to `take`, which may reject it with a reason.
-pub fn read_records(
-    path: &Path,
-    mut take: impl FnMut(&Record) -> Result<(), &'static str>,
-) -> Result<Damage, ReadError> {
-    let (mut lines, header) = Lines::open(path)?;
-    take(&Record::Header(header.into())).map_err(|_| ReadError::NoHeader(path.into()))?;
-    let mut damage = Damage { is_cut_off: true, ..Damage::default() };
-    while lines.advance()? {
-        let outcome = match serde_json::from_slice(&lines.line) {
-            _ if !damage.is_cut_off => Err("it comes after the end mark".into()),
-            Ok(Record::Header(_)) => {
-                // What follows has another process's ids.
-                damage.note(
-                    lines.number,
-                    "a second header begins there; the rest was not read".into(),
-                );
-                break;
-            }
-            Ok(record) => {
-                damage.is_cut_off = !matches!(record, Record::End { .. });
-                take(&record).map_err(String::from)
-            }
-            Err(_) if lines.line.len() as u64 >= MAX_RECORD_BYTES => {
-                Err(format!("it is over {} MB long", MAX_RECORD_BYTES >> 20))
-            }
-            Err(cut) if cut.is_eof() && !lines.line.ends_with(b"\n") => Ok(()),
-            Err(_) => Err("it is not a record".into()),
-        };
-        if let Err(fault) = outcome {
-            damage.note(lines.number, fault);
-        }
-    }
-    Ok(damage)
-}
-
-impl Damage {
-    fn note(&mut self, line: u64, fault: String) {
-        self.bad_lines += 1;
-        self.first_bad.get_or_insert((line, fault));
-    }
+    Ok(Records::open(path)?.1)
 }

@@ -1,20 +1,18 @@
 //! The result model that every printer takes.
 
-use crate::{Quality, Reason};
+use crate::{Quality, Reason, Shape};
 use serde::Serialize;
+use std::rc::Rc;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Row {
     /// Set by rank, and by launch in a job with ranks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<u32>,
-    /// By launch: the process, the device's UUID and the launch's number in the process.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pid: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub device: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub launch: Option<u64>,
+    #[serde(flatten)]
+    pub launch: Option<LaunchDetails>,
+    #[serde(flatten)]
+    pub source: Option<SourcePlace>,
     pub region: String,
     pub kernel: String,
     pub launches: u64,
@@ -23,6 +21,58 @@ pub struct Row {
     #[serde(skip)]
     pub duration: Option<f64>,
     pub values: Vec<Value>,
+}
+
+impl Row {
+    /// In any case, and with or without `.sum`.
+    pub fn value(&self, metric: &str) -> Option<&Value> {
+        self.values.iter().find(|value| is_same_metric(&value.metric, metric))
+    }
+
+    pub fn number(&self, metric: &str) -> Option<f64> {
+        self.value(metric)?.value
+    }
+}
+
+pub fn is_same_metric(a: &str, b: &str) -> bool {
+    fn bare(name: &str) -> &[u8] {
+        let (stem, end) = name.as_bytes().split_at(name.len().saturating_sub(4));
+        if end.eq_ignore_ascii_case(b".sum") { stem } else { name.as_bytes() }
+    }
+    bare(a).eq_ignore_ascii_case(bare(b))
+}
+
+/// Of a row that is one launch, or one stretch of a region.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct LaunchDetails {
+    /// Its number in its process.
+    #[serde(rename = "launch")]
+    pub n: u64,
+    pub pid: u32,
+    /// The UUID.
+    pub device: Rc<str>,
+    pub context: u32,
+    pub stream: u32,
+    pub shape: Shape,
+    /// The start and the end in nanoseconds, if the engine knows them.
+    pub at: Option<[u64; 2]>,
+    /// An index into the run's headers.
+    #[serde(skip)]
+    pub process: usize,
+    #[serde(skip)]
+    pub mangled: Rc<str>,
+}
+
+/// Of a row that is a source line, or one instruction.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct SourcePlace {
+    /// Both are absent with no line information.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// The kernel, or a function that it calls.
+    pub function: String,
+    /// Absent for a whole line.
+    pub offset: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -1,12 +1,14 @@
 //! All the files of one run, tallied.
 
 use crate::{
-    By, Damage, Header, ReadError, Source, Tally, read_header, read_records, record_files,
+    By, Damage, Header, ReadError, Record, Records, Source, Tally, read_header, record_files,
 };
 use std::path::{Path, PathBuf};
 
 pub struct Run {
     pub headers: Vec<Header>,
+    /// One for each header.
+    pub files: Vec<PathBuf>,
     pub tally: Tally,
     /// What could not be read, a sentence each.
     pub problems: Vec<String>,
@@ -45,12 +47,20 @@ impl Run {
         files.sort_by_key(|(header, _)| (header.pass, header.rank, header.pid));
 
         let problems = headless.iter().map(ToString::to_string).collect();
-        let mut run = Self { headers: Vec::new(), tally: Tally::new(by), problems };
+        let mut run =
+            Self { headers: Vec::new(), files: Vec::new(), tally: Tally::new(by), problems };
         for (header, file) in files {
-            let mut source = Source::default();
-            let damage = read_records(&file, |record| run.tally.add(&mut source, record))?;
-            run.note_damage(&file, damage);
+            let (mut source, (mut records, _)) = (Source::default(), Records::open(&file)?);
+            let mut next = Some(Record::Header(header.clone().into()));
+            while let Some(record) = next {
+                if let Err(fault) = run.tally.add(&mut source, &record) {
+                    records.reject(fault);
+                }
+                next = records.next_record()?;
+            }
+            run.note_damage(&file, records.damage);
             run.headers.push(header);
+            run.files.push(file);
         }
         if !run.tally.runs_agree() {
             run.problems.push("the program's runs did not launch the same kernels, so their passes do not add up exactly. Use --passes replay or rotate for such a program".into());

@@ -1,15 +1,18 @@
 //! Rows as a table for a terminal.
 
-use crate::names::{function_name, printable, shorten};
+use crate::columns::{Column, GAP, Kind, draw, width_of};
+use crate::names::{printable, short_name, shorten};
 use crate::units::{grouped, human};
-use crate::{Quality, Row, Tally, Value};
-use comfy_table::{CellAlignment, Table, presets};
+use crate::verdict::Verdict;
+use crate::{Quality, Row, SourcePlace, Tally, Value};
 use std::collections::BTreeSet;
 
-const NAME_WIDTH: usize = 48;
+/// The widths that names are cut to, from the most generous.
+const NAME_WIDTHS: [usize; 5] = [56, 40, 28, 20, 12];
+/// Metrics that would need more blocks of columns than this go one under another.
+const MAX_BLOCKS: usize = 4;
 
 pub struct Style {
-    /// Metrics go side by side if they fit, and otherwise one under another.
     pub width: usize,
     pub full_names: bool,
 }
@@ -17,15 +20,33 @@ pub struct Style {
 impl Style {
     /// `width` is the terminal's, if the table goes to one.
     pub fn for_width(width: Option<usize>) -> Self {
-        Self { width: width.unwrap_or(160), full_names: false }
+        let from_shell = || std::env::var("COLUMNS").ok()?.parse().ok();
+        Self { width: width.or_else(from_shell).unwrap_or(200), full_names: false }
+    }
+
+    pub fn kernel(&self, name: &str) -> String {
+        printable(&if self.full_names { name.into() } else { short_name(name) })
+    }
+
+    /// The columns as they are if they fit, and otherwise with their names cut.
+    pub fn fit(&self, columns: &[Column]) -> String {
+        let limit = self.name_limit(|limit| width_of(columns, limit) <= self.width);
+        draw(columns.iter(), limit.unwrap_or(NAME_WIDTHS[4]))
+    }
+
+    fn name_limit(&self, fits: impl Fn(usize) -> bool) -> Option<usize> {
+        if self.full_names {
+            Some(usize::MAX)
+        } else {
+            NAME_WIDTHS.into_iter().find(|&it| fits(it))
+        }
     }
 }
 
-/// Longest first. Launches stay in their order.
+/// Longest first.
 pub fn rank_by_time(rows: &mut [Row]) {
-    if rows.iter().all(|row| row.launch.is_none()) {
-        rows.sort_by(|a, b| b.duration.unwrap_or(0.0).total_cmp(&a.duration.unwrap_or(0.0)));
-    }
+    let size = |row: &Row| row.duration.unwrap_or(0.0);
+    rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
 }
 
 /// The `top` longest rows: what is shown when a program ends.
@@ -61,89 +82,98 @@ pub fn account(tally: &Tally) -> String {
     printable(&format!("{runs}{}{}", tally.accounts, ways.into_iter().collect::<String>()))
 }
 
-pub fn render(rows: &[Row], style: &Style) -> String {
-    let Some(first) = rows.first() else { return String::new() };
-    let labels = Labels::of(rows, style);
-    let mut heading = labels.heading();
-    let label_count = heading.len() - 1;
-
-    let beside = |row: &Row| [labels.cells(row), row.values.iter().map(cell).collect()].concat();
-    let metrics = first.values.iter().map(|value| printable(&value.metric));
-    let wide =
-        layout(heading.iter().cloned().chain(metrics).collect(), rows.iter().map(beside), |at| {
-            at >= label_count
-        });
-    if wide.lines().all(|line| line.chars().count() <= style.width) {
-        return wide + &legend(rows);
-    }
-
-    let stacked = rows.iter().flat_map(|row| {
-        let mut cells = labels.cells(row);
-        row.values.iter().map(move |value| {
-            let blank = vec![String::new(); cells.len()];
-            [std::mem::replace(&mut cells, blank), vec![printable(&value.metric), cell(value)]]
-                .concat()
-        })
-    });
-    heading.extend(["metric".into(), "value".into()]);
-    layout(heading, stacked, |at| at == label_count || at == label_count + 2) + &legend(rows)
-}
-
-/// Aligned columns, with no rules.
-pub fn layout(
-    heading: Vec<String>,
-    lines: impl Iterator<Item = Vec<String>>,
-    is_number: impl Fn(usize) -> bool,
-) -> String {
-    let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(heading).add_rows(lines);
-    for (at, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if is_number(at) {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    table.trim_fmt() + "\n"
-}
-
-type Label = (&'static str, fn(&Row, &Style) -> String);
-
 /// The columns that say whose values a line holds. One that is empty throughout is left out.
-struct Labels<'a> {
-    columns: Vec<Label>,
-    style: &'a Style,
+pub fn labels(rows: &[Row], style: &Style) -> Vec<Column> {
+    let shown = |number: Option<u64>| number.map_or(String::new(), |it| it.to_string());
+    let all = [
+        Column::new("rank", Kind::Number, rows, |row| shown(row.rank.map(u64::from))),
+        Column::new("launch", Kind::Number, rows, |row| shown(row.launch.as_ref().map(|it| it.n))),
+        Column::new("region", Kind::Name, rows, |row| printable(&row.region)),
+        Column::new("kernel", Kind::Name, rows, |row| style.kernel(&row.kernel)),
+        Column::new("where", Kind::Name, rows, |row| {
+            row.source.as_ref().map_or(String::new(), place)
+        }),
+    ];
+    all.into_iter().filter(Column::is_used).collect()
 }
 
-impl<'a> Labels<'a> {
-    fn of(rows: &[Row], style: &'a Style) -> Self {
-        let all: [Label; 4] = [
-            ("rank", |row, _| row.rank.map_or(String::new(), |rank| rank.to_string())),
-            ("launch", |row, _| row.launch.map_or(String::new(), |launch| launch.to_string())),
-            ("region", |row, style| style.region(&row.region)),
-            ("kernel", |row, style| style.kernel(&row.kernel)),
-        ];
-        let is_used = |(_, cell): &Label| rows.iter().any(|row| !cell(row, style).is_empty());
-        Self { columns: all.into_iter().filter(is_used).collect(), style }
-    }
-
-    fn heading(&self) -> Vec<String> {
-        self.columns.iter().map(|column| column.0).chain(["launches"]).map(String::from).collect()
-    }
-
-    fn cells(&self, row: &Row) -> Vec<String> {
-        let names = self.columns.iter().map(|(_, cell)| cell(row, self.style));
-        names.chain([grouped(row.launches as f64)]).collect()
-    }
+pub fn place(source: &SourcePlace) -> String {
+    let offset = source.offset.map(|offset| format!("+{offset:#06x}")).unwrap_or_default();
+    printable(&match (&source.file, source.line) {
+        (Some(file), Some(line)) => {
+            format!("{}:{line} {offset}", file.rsplit('/').next().unwrap_or(file)).trim_end().into()
+        }
+        _ => format!("{}{offset}", short_name(&source.function)),
+    })
 }
 
-impl Style {
-    pub fn region(&self, path: &str) -> String {
-        if self.full_names { printable(path) } else { shorten(&printable(path), NAME_WIDTH) }
-    }
+/// The launches, each metric, and the verdict.
+pub fn figures(rows: &[Row]) -> Vec<Column> {
+    let metrics = rows.first().into_iter().flat_map(|row| row.values.iter().enumerate());
+    let metric = |(at, value): (usize, &Value)| {
+        let cell = |it: &Value| marked(it.value, &it.unit, it.quality);
+        Column::new(&value.metric, Kind::Number, rows, |row| {
+            row.values.get(at).map_or(String::new(), cell)
+        })
+    };
+    let verdict = |it: Verdict| format!("{}{} ({})", mark(it.quality), it.bound.name(), it.because);
+    let verdicts = Column::new("bound", Kind::Text, rows, |row| {
+        Verdict::of(row).map_or(String::new(), verdict)
+    });
+    let launches = Column::new("launches", Kind::Number, rows, |row| grouped(row.launches as f64));
+    [launches]
+        .into_iter()
+        .chain(metrics.map(metric))
+        .chain(Some(verdicts).filter(Column::is_used))
+        .collect()
+}
 
-    pub fn kernel(&self, name: &str) -> String {
-        self.region(if self.full_names { name } else { function_name(name) })
+/// Metrics go side by side, in several blocks if need be, or else one under another.
+pub fn render(rows: &[Row], style: &Style) -> String {
+    if rows.is_empty() {
+        return String::new();
     }
+    let (labels, figures) = (labels(rows, style), figures(rows));
+    let whole = |limit| width_of(labels.iter().chain(&figures), limit) <= style.width;
+    let in_blocks = || {
+        let limit = style.name_limit(|limit| width_of(&labels, limit) <= style.width / 2)?;
+        let blocks = blocks(&figures, style.width.checked_sub(width_of(&labels, limit) + GAP)?)?;
+        let drawn = blocks.into_iter().map(|block| draw(labels.iter().chain(block), limit));
+        Some(drawn.collect::<Vec<String>>().join("\n"))
+    };
+    let text = match style.name_limit(whole).filter(|&limit| limit >= NAME_WIDTHS[1]) {
+        Some(limit) => draw(labels.iter().chain(&figures), limit),
+        None => in_blocks().unwrap_or_else(|| stacked(&labels, &figures, style)),
+    };
+    text + &legend(rows)
+}
+
+fn blocks(mut rest: &[Column], room: usize) -> Option<Vec<&[Column]>> {
+    let mut blocks = Vec::new();
+    while !rest.is_empty() && blocks.len() < MAX_BLOCKS {
+        let count =
+            (1..=rest.len()).take_while(|&count| width_of(&rest[..count], 0) <= room).last()?;
+        blocks.extend(rest.split_off(..count));
+    }
+    rest.is_empty().then_some(blocks)
+}
+
+fn stacked(labels: &[Column], figures: &[Column], style: &Style) -> String {
+    let limit = if style.full_names { usize::MAX } else { style.width };
+    let of_row = |row: usize| {
+        let label = |column: &Column| {
+            Some(format!("{} {}", column.heading, column.cells[row]))
+                .filter(|_| !column.cells[row].is_empty())
+        };
+        let title = shorten(&labels.iter().filter_map(label).collect::<Vec<_>>().join(", "), limit);
+        let figures: Vec<&Column> = figures.iter().filter(|it| !it.cells[row].is_empty()).collect();
+        let names = Column::new("", Kind::Name, &figures, |it| format!("  {}", it.heading));
+        let values = [Column::new("", Kind::Number, &figures, |it| it.cells[row].clone())];
+        let room = limit.saturating_sub(width_of(&values, 0) + GAP).max(NAME_WIDTHS[4]);
+        // The title takes the place of the empty heading.
+        title + &draw([&names].into_iter().chain(&values), room)
+    };
+    (0..figures[0].cells.len()).map(of_row).collect()
 }
 
 fn mark(quality: Quality) -> &'static str {
@@ -161,10 +191,6 @@ pub fn marked(value: Option<f64>, unit: &str, quality: Quality) -> String {
         mark(quality),
         value.map_or(String::new(), |number| printable(&human(number, unit)))
     )
-}
-
-fn cell(value: &Value) -> String {
-    marked(value.value, &value.unit, value.quality)
 }
 
 /// What each mark in these rows means.

@@ -1,10 +1,11 @@
 //! Sorts the records of any number of processes into rows.
 
 use crate::{
-    Accounts, Doubt, Header, Part, Plan, Quality, ROOT_REGION, Reading, Reason, Record, Row, Shape,
-    Skip, Skipped, Stratum, Totals, names,
+    Accounts, Header, Part, Plan, ROOT_REGION, Reading, Reason, Record, Row, Shape, Skip, Skipped,
+    Stratum, Totals, Value, names,
 };
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -12,35 +13,23 @@ pub enum By {
     #[default]
     Kernel,
     Region,
-    Launch,
     Rank,
 }
 
 /// One process's ids, as the tally's own.
 #[derive(Default)]
 pub struct Source {
-    process: Process,
+    rank: u32,
     pass: u32,
     kernels: FxHashMap<u32, u32>,
     regions: FxHashMap<u32, u32>,
-    /// The plan and the device.
-    plans: FxHashMap<u32, (usize, u32)>,
+    plans: FxHashMap<u32, usize>,
     launches: u64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-struct Process {
-    rank: Option<u32>,
-    /// Which of this rank's processes in one run of the program, so that reruns line up.
-    index: u32,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 struct Key {
-    process: Process,
-    launch: Option<u64>,
-    /// Tells apart, and orders, the empty visits that come before the same launch.
-    visit: u64,
+    rank: Option<u32>,
     region: u32,
     kernel: Option<u32>,
 }
@@ -49,7 +38,6 @@ struct Key {
 struct Entry {
     totals: Totals,
     adopted: u64,
-    device: Option<u32>,
     has_filtered: bool,
 }
 
@@ -77,10 +65,8 @@ pub struct Tally {
     regions: Vec<(u32, u32)>,
     region_ids: FxHashMap<(u32, u32), u32>,
     entries: FxHashMap<Key, Entry>,
+    whole: Totals,
     passes: BTreeSet<u32>,
-    /// The pids of each pass and rank.
-    processes: FxHashMap<(u32, Option<u32>), Vec<u32>>,
-    empty_visits: u64,
     pub accounts: Accounts,
     pub notes: Vec<String>,
     pub faults: Vec<String>,
@@ -104,8 +90,7 @@ impl Tally {
 
     /// Whether every run of the program, if it had several, made the same launches.
     pub fn runs_agree(&self) -> bool {
-        self.by == By::Launch
-            || self.entries.values().all(|entry| entry.totals.is_same_in_all(self.passes.len()))
+        self.entries.values().all(|entry| entry.totals.is_same_in_all(self.passes.len()))
     }
 
     /// Fails, with the reason, on a record that contradicts the ones before it.
@@ -125,22 +110,22 @@ impl Tally {
                 source.regions.insert(*id, own);
             }
             Record::Launch(launch) => {
-                let kernel = Some(*source.kernels.get(&launch.kernel).ok_or(UNDEFINED)?);
+                let kernel = source.kernel(Some(launch.kernel))?;
                 let part =
                     Part { region: launch.region, launches: 1, adopted: launch.adopted.into() };
-                let work = Work { n: launch.n, plan: launch.plan, kernel, shape: launch.shape };
+                let work = Work { plan: launch.plan, kernel, shape: launch.shape };
                 self.add_reading(source, work, &[part], &launch.reading)?;
             }
             Record::Segment(segment) => {
-                let kernel = segment
-                    .kernel
-                    .map(|id| source.kernels.get(&id).copied().ok_or(UNDEFINED))
-                    .transpose()?;
-                let work =
-                    Work { n: segment.n, plan: segment.plan, kernel, shape: Shape::default() };
-                self.add_reading(source, work, &segment.parts, &segment.reading)?;
+                let kernel = source.kernel(segment.kernel)?;
+                let work = Work { plan: segment.plan, kernel, shape: Shape::default() };
+                let mut reading = Cow::Borrowed(&segment.reading);
+                if let Some(doubt) = segment.doubt() {
+                    reading.to_mut().doubts.push(doubt);
+                }
+                self.add_reading(source, work, &segment.parts, &reading)?;
             }
-            Record::Empty { n, region } => self.add_empty(source, *n, source.region(*region)?),
+            Record::Empty { region, .. } => self.add_empty(source, source.region(*region)?),
             Record::Skipped(skipped) => self.add_skipped(source, skipped)?,
             Record::Note(note) if !self.notes.contains(note) => self.notes.push(note.clone()),
             Record::Fault(fault) if !self.faults.contains(fault) => self.faults.push(fault.clone()),
@@ -157,13 +142,11 @@ impl Tally {
     fn begin(&mut self, source: &mut Source, header: &Header) {
         source.pass = header.pass.unwrap_or(0);
         self.passes.insert(source.pass);
-        let siblings = self.processes.entry((source.pass, header.rank)).or_default();
-        source.process = Process { rank: header.rank, index: siblings.len() as u32 };
-        siblings.push(header.pid);
+        source.rank = header.rank.unwrap_or(0);
     }
 
     fn define_plan(&mut self, source: &mut Source, plan: &Plan) -> Result<(), &'static str> {
-        if plan.groups.iter().flatten().any(|&counter| counter >= plan.counters.len()) {
+        if !plan.is_sound() {
             return Err("its groups name counters that it does not have");
         }
         let alike = Plan { id: 0, device: String::new(), ..plan.clone() };
@@ -171,7 +154,7 @@ impl Tally {
             self.plans.push(alike);
             self.plans.len() - 1
         });
-        source.plans.insert(plan.id, (own, self.names.id(plan.device.clone())));
+        source.plans.insert(plan.id, own);
         Ok(())
     }
 
@@ -182,21 +165,16 @@ impl Tally {
         parts: &[Part],
         reading: &Reading,
     ) -> Result<(), &'static str> {
-        let (plan, device) = *source.plans.get(&work.plan).ok_or(UNDEFINED)?;
-        if self.plans[plan].groups.get(reading.group).map(Vec::len) != Some(reading.values.len()) {
+        let plan = *source.plans.get(&work.plan).ok_or(UNDEFINED)?;
+        if !self.plans[plan].fits(reading) {
             return Err("its values do not match its plan");
-        }
-        let mut shared = None;
-        if parts.len() > 1 {
-            let doubt = Doubt::new(Quality::Shared, "its work overlapped another region's");
-            shared.insert(reading.clone()).doubts.push(doubt);
         }
 
         // A row that holds several parts of one reading takes the reading once.
         let mut targets: Vec<(Key, Part)> = Vec::new();
         for part in parts {
             let region = source.region(part.region)?;
-            for key in self.keys(source, Some(work.n), region, work.kernel) {
+            for key in self.keys(source, region, work.kernel) {
                 match targets.iter_mut().find(|target| target.0 == key) {
                     Some((_, sum)) => {
                         sum.launches = sum.launches.saturating_add(part.launches);
@@ -209,12 +187,15 @@ impl Tally {
         for (key, part) in targets {
             let stratum = Stratum::new(plan, work.kernel, part.region, work.shape);
             let entry = self.entries.entry(key).or_default();
-            let reading = shared.as_ref().unwrap_or(reading);
             entry.totals.add(stratum, &self.plans[plan], source.pass, part.launches, reading);
-            entry.device = Some(device);
             if self.passes.first() == Some(&source.pass) {
                 entry.adopted = entry.adopted.saturating_add(part.adopted);
             }
+        }
+        if let Some(first) = parts.first() {
+            let stratum = Stratum::new(plan, work.kernel, source.region(first.region)?, work.shape);
+            let launches = parts.iter().fold(0u64, |sum, part| sum.saturating_add(part.launches));
+            self.whole.add(stratum, &self.plans[plan], source.pass, launches, reading);
         }
         parts.iter().for_each(|part| self.account(source, part.launches, None));
         Ok(())
@@ -222,17 +203,17 @@ impl Tally {
 
     fn add_skipped(&mut self, source: &mut Source, skipped: &Skipped) -> Result<(), &'static str> {
         let region = source.region(skipped.region)?;
-        let kernel = skipped
-            .kernel
-            .map(|id| source.kernels.get(&id).copied().ok_or(UNDEFINED))
-            .transpose()?;
+        let kernel = source.kernel(skipped.kernel)?;
         let plan = skipped.plan.map(|id| source.plans.get(&id).ok_or(UNDEFINED)).transpose()?;
-        let stratum = plan.map(|&(plan, _)| Stratum::new(plan, kernel, region, skipped.shape));
+        let stratum = plan.map(|&plan| Stratum::new(plan, kernel, region, skipped.shape));
         self.account(source, skipped.launches, Some(&skipped.why));
         if matches!(skipped.why, Skip::NotRun(_)) {
             return Ok(());
         }
-        for key in self.keys(source, None, region, kernel) {
+        if let Some(why) = skipped.why.gap() {
+            self.whole.add_unread(stratum, source.pass, skipped.launches, &why);
+        }
+        for key in self.keys(source, region, kernel) {
             let entry = self.entries.entry(key).or_default();
             match skipped.why.gap() {
                 Some(why) => entry.totals.add_unread(stratum, source.pass, skipped.launches, &why),
@@ -242,14 +223,9 @@ impl Tally {
         Ok(())
     }
 
-    fn add_empty(&mut self, source: &Source, n: u64, region: u32) {
-        let is_repeat = self.by == By::Launch && self.passes.first() != Some(&source.pass);
-        if self.by == By::Region || (self.by == By::Launch && !is_repeat) {
-            self.empty_visits += 1;
-            for mut key in self.keys(source, Some(n), region, None) {
-                if self.by == By::Launch {
-                    key.visit = self.empty_visits;
-                }
+    fn add_empty(&mut self, source: &Source, region: u32) {
+        if self.by == By::Region {
+            for key in self.keys(source, region, None) {
                 self.entries.entry(key).or_default();
             }
         }
@@ -261,13 +237,10 @@ impl Tally {
     }
 
     /// The rows that work counts in.
-    fn keys(&self, source: &Source, n: Option<u64>, region: u32, kernel: Option<u32>) -> Vec<Key> {
-        let key = Key { region, kernel, ..Key::default() };
+    fn keys(&self, source: &Source, region: u32, kernel: Option<u32>) -> Vec<Key> {
         match self.by {
-            By::Kernel => vec![key],
-            By::Rank => vec![Key { process: Process { index: 0, ..source.process }, ..key }],
-            By::Launch if n.is_none() => Vec::new(),
-            By::Launch => vec![Key { process: source.process, launch: n, visit: u64::MAX, ..key }],
+            By::Kernel => vec![Key { rank: None, region, kernel }],
+            By::Rank => vec![Key { rank: Some(source.rank), region, kernel }],
             By::Region => {
                 self.lineage(region).map(|region| Key { region, ..Key::default() }).collect()
             }
@@ -294,7 +267,12 @@ impl Tally {
         &self.names.texts[id as usize]
     }
 
-    /// In order of launch, or else of first appearance.
+    /// Over all the launches, whatever the rows are.
+    pub fn total(&self) -> Vec<Value> {
+        self.whole.values(&self.plans, self.passes.len())
+    }
+
+    /// In order of first appearance.
     pub fn rows(&self) -> impl Iterator<Item = Row> {
         let is_shown = |entry: &Entry| !entry.has_filtered || entry.totals.launches() > 0;
         let mut entries: Vec<_> =
@@ -304,36 +282,31 @@ impl Tally {
     }
 
     fn row(&self, key: &Key, entry: &Entry) -> Row {
-        let by_launch = self.by == By::Launch;
-        let pids =
-            self.passes.first().and_then(|&pass| self.processes.get(&(pass, key.process.rank)));
         Row {
-            rank: key.process.rank.or((self.by == By::Rank).then_some(0)),
-            pid: pids
-                .and_then(|pids| pids.get(key.process.index as usize))
-                .copied()
-                .filter(|_| by_launch),
-            device: entry.device.filter(|_| by_launch).map(|device| self.text(device).into()),
-            launch: key.launch,
+            rank: key.rank,
             region: self.path(key.region),
             kernel: key.kernel.map_or("", |kernel| self.text(kernel)).into(),
             launches: entry.totals.launches(),
             adopted: entry.adopted,
             duration: entry.totals.duration(&self.plans),
             values: entry.totals.values(&self.plans, self.passes.len()),
+            ..Row::default()
         }
     }
 }
 
 #[derive(Clone, Copy)]
 struct Work {
-    n: u64,
     plan: u32,
     kernel: Option<u32>,
     shape: Shape,
 }
 
 impl Source {
+    fn kernel(&self, id: Option<u32>) -> Result<Option<u32>, &'static str> {
+        id.map(|id| self.kernels.get(&id).copied().ok_or(UNDEFINED)).transpose()
+    }
+
     fn region(&self, id: u32) -> Result<u32, &'static str> {
         if id == ROOT_REGION { Ok(id) } else { self.regions.get(&id).copied().ok_or(UNDEFINED) }
     }

@@ -4,7 +4,25 @@ use crate::cell::{Cell, Sums};
 use crate::{
     Combine, DURATION, Doubt, Formula, Metric, Plan, Quality, Reading, Reason, Shape, Value,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) const DAMAGED: &str = "its stored formula is damaged";
+pub(crate) const DIVIDES_BY_ZERO: &str = "its formula divides by zero";
+pub(crate) const OTHER_GROUP: &str = "its group was not the one being measured";
+
+pub(crate) fn not_on_chip(plan: &Plan) -> String {
+    format!("it is not measured on {}", plan.chip)
+}
+
+pub(crate) fn not_measured(counter: &str) -> String {
+    format!("{counter} was not measured")
+}
+
+/// The metrics that every row has: each plan's, once.
+pub fn metrics_of(plans: &[Plan]) -> Vec<&Metric> {
+    let mut seen = FxHashSet::default();
+    plans.iter().flat_map(|plan| &plan.metrics).filter(|it| seen.insert(&it.name)).collect()
+}
 
 /// Launches that are expected to be alike, so that some can stand for the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -106,17 +124,11 @@ impl Totals {
             .iter()
             .map(|plan| plan.metrics.iter().map(|metric| (metric.name.as_str(), metric)).collect())
             .collect();
-        let first_mentions = plans.iter().enumerate().flat_map(|(at, plan)| {
-            let earlier = &by_name[..at];
-            let is_new =
-                |metric: &&Metric| !earlier.iter().any(|plan| plan.contains_key(&*metric.name));
-            plan.metrics.iter().filter(is_new)
-        });
         let value = |metric: &Metric| {
             let parts = used.iter().map(|&plan| (plan, by_name[plan].get(&*metric.name).copied()));
             as_value(metric, self.across_plans(plans, parts.collect(), runs))
         };
-        first_mentions.map(value).collect()
+        metrics_of(plans).into_iter().map(value).collect()
     }
 
     fn plans_used(&self) -> Vec<usize> {
@@ -139,7 +151,7 @@ impl Totals {
         let (mut sum, mut weighted, mut weights, mut additive) = (0.0, 0.0, 0.0, true);
         for &(plan, metric) in &parts {
             let Some(metric) = metric else {
-                return Estimate::missing(format!("it is not measured on {}", plans[plan].chip));
+                return Estimate::missing(not_on_chip(&plans[plan]));
             };
             let (part, is_additive) = self.metric(plans, plan, metric, runs);
             let Some(value) = part.value.filter(|_| parts.len() > 1) else { return part };
@@ -169,14 +181,14 @@ impl Totals {
             return (Estimate::missing(doubt.reason.clone()), false);
         }
         let Ok(formula) = Formula::parse(&metric.formula) else {
-            return (Estimate::missing("its stored formula is damaged"), false);
+            return (Estimate::missing(DAMAGED), false);
         };
         let names = formula.names().into_iter();
         let inputs: FxHashMap<&str, Estimate> =
             names.map(|name| (name, self.counter(plans, plan, name, runs))).collect();
         let with_shift = |shifted: &str, by: f64| {
             formula.evaluate(&mut |name| {
-                Some(inputs[name].value? + if name == shifted { by } else { 0.0 })
+                Some(inputs[name.as_str()].value? + if name == shifted { by } else { 0.0 })
             })
         };
         let mut estimate =
@@ -184,21 +196,19 @@ impl Totals {
         estimate.doubt(metric.doubt.as_ref());
         inputs.values().for_each(|input| estimate.absorb_doubts(input));
         if estimate.value.is_none() {
-            estimate.doubt(Some(&Doubt::new(Quality::Missing, "its formula divides by zero")));
+            estimate.doubt(Some(&Doubt::new(Quality::Missing, DIVIDES_BY_ZERO)));
         }
         let effect = |(name, input): (&&str, &Estimate)| {
             Some((with_shift(name, input.variance?.sqrt())? - estimate.value?).powi(2))
         };
         estimate.variance = inputs.iter().map(effect).sum();
-        let mut counters =
-            plans[plan].counters.iter().filter(|counter| inputs.contains_key(&*counter.name));
-        (estimate, formula.is_linear() && counters.all(|counter| counter.combine == Combine::Sum))
+        (estimate, plans[plan].is_additive(&formula))
     }
 
     fn counter(&self, plans: &[Plan], plan: usize, name: &str, runs: usize) -> Estimate {
         let counters = &plans[plan].counters;
-        let Some(index) = counters.iter().position(|counter| counter.name == name) else {
-            return Estimate::missing(format!("{name} was not measured"));
+        let Some(index) = plans[plan].counter(name) else {
+            return Estimate::missing(not_measured(name));
         };
         let cells: Vec<_> = self.cells.iter().filter(|(stratum, _)| stratum.plan == plan).collect();
         combine(&cells, index, counters[index].combine, runs)
@@ -211,7 +221,7 @@ fn sums_of(cell: &Cell, index: usize) -> Option<&Sums> {
 
 fn why_unread(cell: &Cell, index: usize) -> Reason {
     let own = cell.counters.get(index).and_then(|sums| sums.gap.as_ref());
-    own.or(cell.gap.as_ref()).cloned().unwrap_or("its group was not the one being measured".into())
+    own.or(cell.gap.as_ref()).cloned().unwrap_or(OTHER_GROUP.into())
 }
 
 fn combine(cells: &[(&Stratum, &Cell)], index: usize, how: Combine, runs: usize) -> Estimate {

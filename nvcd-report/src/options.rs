@@ -1,28 +1,92 @@
-use clap::{Parser, ValueEnum};
-use nvcd_records::By;
+use crate::gate::Limit;
+use crate::select::Selection;
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "Examples:
-  nvcd-report nvcd-1                                kernels, longest first
-  nvcd-report nvcd-1 --by region                    regions, with those nested in them
-  nvcd-report nvcd-1 --format csv -o kernels.csv    plain numbers in base units";
+  nvcd-report run                                   kernels, longest first, and what limits each
+  nvcd-report run --by region                       regions, with those nested in them
+  nvcd-report run --sort dram_read --top 10         the ten that read the most
+  nvcd-report run --format csv -o kernels.csv       plain numbers in base units
+  nvcd-report old new --format html -o report.html  one file, with a comparison
+  nvcd-report n1 n2 n4 --format dashing -o study    a folder for Dashing
+  nvcd-report run --format baseline -o base.jsonl   a small file to commit
+  nvcd-report diff base.jsonl run --max-increase dram_read=5%";
+const DIFF_EXAMPLES: &str = "Examples:
+  nvcd-report diff base.jsonl run --max-increase dram_read=5%
+  nvcd-report diff old new --max-increase time=10%:20000 --max-decrease occupancy=5%
 
-/// Turns nvcd's records into tables and exports
+It exits 0 if all is well or better, 1 for a regression or a kernel that vanished, and 2 if it cannot compare.";
+
+/// Turns nvcd's records into tables, exports and comparisons
 #[derive(Parser)]
-#[command(version, after_help = EXAMPLES)]
+#[command(name = "nvcd-report", version, after_help = EXAMPLES, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 pub struct Options {
-    /// A run's folder, or one file of it
-    #[arg(value_name = "DIR")]
-    pub run: PathBuf,
-    /// What a row is
-    #[arg(long, default_value = "kernel", ignore_case = true)]
-    pub by: Rows,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// A run's folder, or one file of it. html takes a run to compare with first, and dashing any number
+    #[arg(value_name = "DIR", required_unless_present = "completions")]
+    pub runs: Vec<PathBuf>,
+    /// What a row is [default: kernel, or what the format or the run calls for]
+    #[arg(long, ignore_case = true)]
+    pub by: Option<Rows>,
     #[arg(long, default_value = "table", ignore_case = true)]
     pub format: Format,
+    /// Write to a file, or for dashing to a folder
+    #[arg(short, long, value_name = "PATH")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Order by time, launches, name or a metric; numbers go from the largest
+    #[arg(long, value_name = "KEY")]
+    pub sort: Option<String>,
+    /// The opposite order
+    #[arg(long)]
+    pub reverse: bool,
+    /// Only the first N rows, which without --sort are the longest
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub top: Option<u32>,
+    /// Show kernels' names whole
+    #[arg(long)]
+    pub full_names: bool,
+    /// Where html looks for source files that are not where they were compiled
+    #[arg(long, value_name = "DIR")]
+    pub source_dir: Vec<PathBuf>,
+    /// Print a shell's completions
+    #[arg(long, value_name = "SHELL", exclusive = true)]
+    pub completions: Option<clap_complete::Shell>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Compares a run with a baseline or an earlier run, as a gate for CI
+    #[command(after_help = DIFF_EXAMPLES)]
+    Diff(DiffOptions),
+}
+
+#[derive(Args)]
+pub struct DiffOptions {
+    /// A run's folder, or a saved baseline
+    pub base: PathBuf,
+    /// The same
+    pub new: PathBuf,
+    /// Fail if a metric rises by more than PERCENT%, AMOUNT in base units, or both: PERCENT%:AMOUNT
+    #[arg(long, value_name = "METRIC=5%", value_delimiter = ',')]
+    pub max_increase: Vec<Limit>,
+    /// Fail if it falls by more
+    #[arg(long, value_name = "METRIC=5%", value_delimiter = ',')]
+    pub max_decrease: Vec<Limit>,
+    /// What is compared [default: as in the baseline, or kernel]
+    #[arg(long, value_parser = ["kernel", "region"])]
+    pub by: Option<String>,
+    #[arg(long, default_value = "table", ignore_case = true)]
+    pub format: DiffFormat,
     /// Write to a file
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
-    /// Show kernels' names whole in a table
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Show kernels' names whole
     #[arg(long)]
     pub full_names: bool,
 }
@@ -37,6 +101,10 @@ pub enum Rows {
     Launch,
     /// A kernel on each rank, with the spread over the ranks
     Rank,
+    /// A source line, for a run measured per line
+    Line,
+    /// An instruction, for the same
+    Instruction,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -44,15 +112,30 @@ pub enum Format {
     Table,
     Csv,
     Json,
+    Markdown,
+    /// One file that works offline
+    Html,
+    /// Chrome's trace JSON, for Perfetto
+    Trace,
+    /// As `ncu --csv --print-units base` prints
+    NcuCsv,
+    /// libnvcd's lines
+    Libnvcd,
+    /// The line of NVBit's instruction counter
+    Nvbit,
+    /// Dashing's CSV, YAML and resources
+    Dashing,
+    /// For `nvcd-report diff`
+    Baseline,
 }
 
-impl From<Rows> for By {
-    fn from(rows: Rows) -> Self {
-        match rows {
-            Rows::Kernel => Self::Kernel,
-            Rows::Region => Self::Region,
-            Rows::Launch => Self::Launch,
-            Rows::Rank => Self::Rank,
-        }
-    }
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DiffFormat {
+    Table,
+    Markdown,
+    Json,
+}
+
+pub fn name_of(choice: impl ValueEnum) -> String {
+    choice.to_possible_value().map_or(String::new(), |value| value.get_name().into())
 }

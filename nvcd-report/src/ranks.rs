@@ -1,8 +1,10 @@
 //! How a value is spread over the ranks of a job.
 
+use crate::Result;
+use crate::report::Report;
 use nvcd_records::{Quality, Row};
 use serde::Serialize;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 #[derive(Debug, Serialize)]
 pub struct Spread {
@@ -22,14 +24,30 @@ pub struct Spread {
 }
 
 /// One for each region, kernel and metric, in the order of the rows.
-pub fn spreads(rows: &[Row]) -> Vec<Spread> {
+pub fn spreads(report: &Report) -> Result<Vec<Spread>> {
+    let shown = report.rows()?;
+    let wanted: HashSet<_> = shown.iter().map(|row| (&row.region, &row.kernel)).collect();
+    // --top may have left out some ranks' rows, which still count.
+    let mut rows: Vec<Row> = report
+        .run
+        .tally
+        .rows()
+        .filter(|row| wanted.contains(&(&row.region, &row.kernel)))
+        .collect();
+    rows.iter_mut()
+        .for_each(|row| row.values.retain(|it| report.options.selection.takes_metric(&it.metric)));
+    Ok(spreads_of(&shown, &rows))
+}
+
+/// `order` has the regions and kernels that `rows` has.
+fn spreads_of(order: &[Row], rows: &[Row]) -> Vec<Spread> {
     let mut places = HashMap::new();
     let mut groups: Vec<Vec<&Row>> = Vec::new();
-    for row in rows {
+    for row in order {
         let place = *places.entry((&row.region, &row.kernel)).or_insert(groups.len());
         groups.resize_with(groups.len().max(place + 1), Vec::new);
-        groups[place].push(row);
     }
+    rows.iter().for_each(|row| groups[places[&(&row.region, &row.kernel)]].push(row));
     groups
         .iter()
         .flat_map(|group| (0..group[0].values.len()).map(|metric| spread(group, metric)))

@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 use nvcd_core::entry::hook::{FILE_NAME, INJECTION_VARIABLES};
+use nvcd_core::os;
 use nvcd_core::request::variables::Variables;
-use nvcd_core::{Error, Result, os};
 use std::ffi::{OsStr, OsString, c_int, c_void};
 use std::io::{self, ErrorKind};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -41,15 +41,6 @@ impl Ending {
             }
         }
     }
-}
-
-pub fn find_hook() -> Result<PathBuf> {
-    let own = std::env::current_exe().map_err(Error::file("find", "nvcd-run"))?;
-    let folder = own.parent().unwrap_or(Path::new("/"));
-    let places = [folder.join(FILE_NAME), folder.with_file_name("lib").join(FILE_NAME)];
-    places.into_iter().find(|place| place.is_file()).ok_or_else(|| {
-        Error::Request(format!("{FILE_NAME} is neither in {} nor in ../lib. Build the whole workspace: `cargo build --release`", folder.display()))
-    })
 }
 
 pub struct Program {

@@ -4,12 +4,13 @@ mod check;
 mod child;
 mod demo;
 mod folder;
+mod hook;
 mod options;
 mod rerun;
 mod summary;
 
 use child::{Ending, Program};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use folder::Folder;
 use nvcd_core::request::{Passes, Settings};
 use nvcd_core::{Result, os};
@@ -38,7 +39,13 @@ fn run(options: &Options) -> Result<Ending> {
     if options.demo_program {
         return demo::be_the_program();
     }
-    let hook = child::find_hook()?;
+    if let Some(shell) = options.completions {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Options::command(), "nvcd-run", &mut script);
+        os::print(&String::from_utf8_lossy(&script));
+        return Ok(Ending::Exited(0));
+    }
+    let hook = hook::find()?;
     if options.print_hook {
         os::print(&format!("{}\n", hook.display()));
         return Ok(Ending::Exited(0));

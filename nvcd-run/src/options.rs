@@ -120,8 +120,11 @@ pub struct Options {
     /// Print the hook's path, for LD_PRELOAD
     #[arg(long)]
     pub print_hook: bool,
+    /// Print a shell's completions
+    #[arg(long, value_name = "SHELL", exclusive = true)]
+    pub completions: Option<clap_complete::Shell>,
     /// The program and its arguments
-    #[arg(trailing_var_arg = true, required_unless_present_any = ["demo", "demo_program", "print_hook"])]
+    #[arg(trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments, required_unless_present_any = ["demo", "demo_program", "print_hook", "completions"])]
     pub program: Vec<OsString>,
 }
 

@@ -42,6 +42,15 @@ size_t nvcd_values(const nvcd_value **values);
 /* Stores what has been measured so far. Use it before exec or _exit, which skip exit handlers. */
 void nvcd_flush(void);
 
+/* Measures every launch up to nvcd_stop as a run of its own, any number of times in a process.
+ * `choices` are "NAME=value" strings up to a null pointer: NVCD_OUTPUT, which is required, and any
+ * of BENCH_EVENTS, BENCH_METRICS, NVCD_SET, NVCD_PER, NVCD_ENGINE and NVCD_PASSES.
+ * Gives null, or a message with cause and cure that lasts until this thread's next call. */
+const char *nvcd_start(const char *const *choices);
+
+/* Waits for the GPU, and stores that run. */
+void nvcd_stop(void);
+
 #ifdef __cplusplus
 }
 

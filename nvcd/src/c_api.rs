@@ -22,6 +22,17 @@ extern "C" fn nvcd_flush() {
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn nvcd_start(choices: *const *const c_char) -> *const c_char {
+    // SAFETY: nvcd.h asks for C strings, up to a null pointer.
+    unsafe { (of_this_process().start)(choices) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvcd_stop() {
+    (of_this_process().stop)();
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn nvcd_values(first: Option<&mut *const RawValue>) -> usize {
     // SAFETY: nvcd.h tells the caller how long they last.
     let values = unsafe { last_values() };

@@ -29,7 +29,7 @@ const LIKWID_NAMES: [(&str, &str); 5] = [
     ("flops_hp", "flops"),
 ];
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Set {
     #[serde(skip)]
@@ -40,7 +40,7 @@ pub struct Set {
     pub members: Vec<Member>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Member {
     pub name: String,
@@ -56,7 +56,7 @@ pub struct Member {
     alternatives: Vec<Alternative>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Alternative {
     /// The beginnings of chip names. Empty means any.

@@ -7,7 +7,7 @@ use crate::error::Result;
 use nvcd_sys as sys;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// CUPTI hands a buffer over when it is full, so a small one keeps records prompt.
 const BUFFER_BYTES: usize = 128 << 10;
@@ -51,6 +51,8 @@ pub enum Traced {
 static FINISHED: Mutex<BTreeMap<u32, Interval>> = Mutex::new(BTreeMap::new());
 /// Tracing is one switch for the process, so devices note their use of it.
 static IN_USE: Mutex<Vec<Traced>> = Mutex::new(Vec::new());
+/// Unset when nvcd gives CUPTI up, since its next client registers buffers of its own.
+pub(super) static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
 
 /// What is launched while one of these lives is timed.
 pub struct Tracing {
@@ -60,12 +62,12 @@ pub struct Tracing {
 
 impl Tracing {
     pub fn start(cupti: &'static Cupti, traced: Traced) -> Result<Self> {
-        static REGISTERED: OnceLock<Result<()>> = OnceLock::new();
-        // SAFETY: both callbacks live as long as the process.
-        let register =
-            || unsafe { call!(cupti, cuptiActivityRegisterCallbacks(Some(lend), Some(take_back))) };
-        REGISTERED.get_or_init(register).clone()?;
         let mut in_use = IN_USE.lock();
+        if !IS_REGISTERED.load(Ordering::Relaxed) {
+            // SAFETY: both callbacks live as long as the process.
+            unsafe { call!(cupti, cuptiActivityRegisterCallbacks(Some(lend), Some(take_back))) }?;
+            IS_REGISTERED.store(true, Ordering::Relaxed);
+        }
         if !in_use.contains(&traced) {
             // SAFETY: it takes no pointers.
             unsafe { call!(cupti, cuptiActivityEnable(traced as u32)) }?;

@@ -127,6 +127,20 @@ impl Cupti {
 }
 
 impl Cupti {
+    /// The number that NVIDIA's tools give the launch's stream, or 0.
+    pub fn stream_id(&self, call: &LaunchCall) -> u32 {
+        let (mut id, is_per_thread) = (0, call.stream == Stream::PER_THREAD);
+        let stream = if is_per_thread || call.stream.is_legacy() { 0 } else { call.stream.0 };
+        // SAFETY: the program is passing these very handles to the driver.
+        let _ = unsafe {
+            call!(
+                self,
+                cuptiGetStreamIdEx(call.context.handle, stream as _, is_per_thread.into(), &mut id)
+            )
+        };
+        id
+    }
+
     /// Found by name, since each release adds some.
     fn transfer_calls(&self) -> impl Iterator<Item = u32> {
         (1..2048).filter(|&id| {
@@ -168,6 +182,7 @@ impl Subscription {
     }
 
     pub fn cancel(self) {
+        super::activity::IS_REGISTERED.store(false, std::sync::atomic::Ordering::Relaxed);
         // SAFETY: the handle came from `subscribe`, and is not used again.
         let _ = unsafe { call!(self.cupti, cuptiUnsubscribe(self.handle as _)) };
     }

@@ -194,11 +194,8 @@ impl SassCounter {
         for (record, values) in records.iter().zip(values.chunks(instances)) {
             for value in values.iter().filter(|value| value.value > 0) {
                 // SAFETY: the name is CUPTI's, and is copied at once.
-                let address = Address {
-                    cubin: record.cubinCrc,
-                    function: unsafe { text(record.functionName) },
-                    offset: record.pcOffset,
-                };
+                let function = unsafe { text(record.functionName) };
+                let address = Address { cubin: record.cubinCrc, function, offset: record.pcOffset };
                 if let Some(at) = self.ids.iter().position(|&id| id == value.metricId) {
                     counts.entry(address).or_insert_with(|| vec![0; self.ids.len()])[at] +=
                         value.value;

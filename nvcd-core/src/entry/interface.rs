@@ -5,11 +5,13 @@
 //! releases: fields are only ever added, at the end.
 
 use super::{guarded, hook};
+use crate::cupti::{Driver, c_bytes};
 use crate::os;
 use crate::tracker::{self, Arrival, Kind, Visit};
 use nvcd_records::Value;
 use std::cell::RefCell;
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CString, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, OnceLock};
 
 /// As an id to end: this thread's innermost region.
@@ -24,6 +26,9 @@ pub struct Interface {
     /// Of the region that this thread ended last. They last until its next end.
     pub values: extern "C" fn(&mut *const RawValue) -> usize,
     pub flush: extern "C" fn(),
+    /// `nvcd_start` and `nvcd_stop` in nvcd.h.
+    pub start: unsafe extern "C" fn(*const *const c_char) -> *const c_char,
+    pub stop: extern "C" fn(),
 }
 
 /// `nvcd_value` in nvcd.h.
@@ -37,7 +42,7 @@ pub struct RawValue {
 }
 
 pub static OF_THE_HOOK: Interface =
-    Interface { size: size_of::<Interface>(), begin, end, values, flush };
+    Interface { size: size_of::<Interface>(), begin, end, values, flush, start, stop };
 static OF_THE_LIBRARY: Interface = Interface { begin: start_and_begin, ..OF_THE_HOOK };
 
 /// For the linked library: the hook's table if the hook is or will be loaded, and otherwise its own.
@@ -63,6 +68,7 @@ struct Finished {
 
 thread_local! {
     static FINISHED: RefCell<Finished> = RefCell::default();
+    static FAULT: RefCell<CString> = RefCell::default();
 }
 
 unsafe extern "C" fn start_and_begin(name: *const u8, length: usize) -> u64 {
@@ -101,6 +107,35 @@ extern "C" fn values(first: &mut *const RawValue) -> usize {
 
 extern "C" fn flush() {
     guarded(tracker::flush);
+}
+
+unsafe extern "C" fn start(mut choices: *const *const c_char) -> *const c_char {
+    let mut pairs = Vec::new();
+    // SAFETY: the caller passes C strings, up to a null pointer.
+    unsafe {
+        while let Some(&choice) = choices.as_ref().filter(|choice| !choice.is_null()) {
+            let mut parts = c_bytes(choice).splitn(2, |&byte| byte == b'=');
+            let [name, value] = [(); 2].map(|()| parts.next().unwrap_or_default());
+            pairs.push((String::from_utf8_lossy(name).into(), OsStr::from_bytes(value).into()));
+            choices = choices.add(1);
+        }
+    }
+    // Outside the guard, since the driver starts the hook if there is one.
+    let started = Driver::start().map(|_| guarded(|| tracker::begin_excerpt(&pairs)));
+    let fault = match started.and_then(Option::transpose) {
+        Ok(Some(())) => return std::ptr::null(),
+        Ok(None) => "nvcd cannot measure here: it has failed, or this is a forked child of a process that used CUDA".into(),
+        Err(error) => error.to_string(),
+    };
+    let keep = |kept: &RefCell<CString>| {
+        kept.replace(CString::new(fault).unwrap_or_default());
+        kept.borrow().as_ptr()
+    };
+    FAULT.try_with(keep).unwrap_or(c"the thread is ending".as_ptr())
+}
+
+extern "C" fn stop() {
+    guarded(tracker::end_excerpt);
 }
 
 fn as_raw(value: &Value, texts: &mut Vec<CString>) -> RawValue {

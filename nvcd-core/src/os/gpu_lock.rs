@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 const FREE: i32 = -1;
 static HELD: [AtomicI32; 64] = [const { AtomicI32::new(FREE) }; 64];
 
-/// False only if another process holds it. It is held until exit.
+/// False only if another process holds it.
 pub fn lock_gpu(uuid: &str) -> bool {
     let bound = SocketAddr::from_abstract_name(format!("nvcd/{uuid}"))
         .and_then(|name| UnixDatagram::bind_addr(&name));
@@ -28,8 +28,8 @@ pub fn lock_gpu(uuid: &str) -> bool {
     true
 }
 
-/// A forked child would otherwise hold its parent's locks after the parent has gone.
-pub(super) fn forget_all() {
+/// Safe after a fork, whose child would otherwise hold its parent's locks after the parent has gone.
+pub fn unlock_gpus() {
     for descriptor in
         HELD.iter().map(|slot| slot.swap(FREE, Ordering::Relaxed)).filter(|&it| it != FREE)
     {

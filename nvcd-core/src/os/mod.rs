@@ -6,7 +6,7 @@ mod libraries;
 mod process;
 mod streams;
 
-pub use gpu_lock::lock_gpu;
+pub use gpu_lock::{lock_gpu, unlock_gpus};
 pub use libraries::{file_holding, find_symbol, loaded_libraries, own_file};
 pub use process::*;
 pub use streams::{append, note_closed_stderr, print, say, terminal_width, to_stderr};

@@ -51,7 +51,7 @@ pub fn choose(chip: &Chip, request: &Request, obstacle: Option<&str>) -> Result<
 }
 
 fn is_exact_in_one_pass<'a>(chip: &Chip, metrics: impl IntoIterator<Item = &'a Resolved>) -> bool {
-    let counters = counters_of(metrics, false);
+    let counters = counters_of(metrics);
     counters.iter().all(|name| sampling::is_exact(name)) && chip.passes(&counters) == Some(1)
 }
 

@@ -5,17 +5,17 @@ pub mod group_file;
 pub mod pack;
 mod passes;
 mod progress;
+mod rollups;
 mod source;
 
 pub use passes::Advice;
 pub use progress::Progress;
 
-use crate::catalog::{Chip, GRID_SIZE, Origin, ROLLUPS, Resolved, combine_of};
+use crate::catalog::{Chip, GRID_SIZE, Resolved, combine_of};
 use crate::error::Result;
 use crate::request::{EngineKind, Passes, Request};
-use nvcd_records::{Counter, DURATION, Formula, Metric, Plan};
+use nvcd_records::{Counter, DURATION, Metric, Plan};
 use rustc_hash::FxHashMap;
-use std::convert::Infallible;
 
 /// How one chip is measured.
 #[derive(Clone)]
@@ -29,13 +29,11 @@ pub struct Schedule {
     pub passes: usize,
     /// What the user should know before the run.
     pub advice: Vec<Advice>,
-    /// Which of the plan's metrics were asked for as events.
-    pub is_event: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
-    /// Measure each event's mean and extremes too, as libnvcd's lines show them.
+    /// On the range engine, read each event's mean and extremes too, as libnvcd's lines show them.
     pub rollups: bool,
     /// Why `auto` must not take the sampler.
     pub no_sampler: Option<&'a str>,
@@ -48,8 +46,7 @@ impl Schedule {
     pub fn new(chip: &Chip, request: &Request, options: Options) -> Result<Self> {
         if request.engine == Some(EngineKind::Source) {
             let (engine, metrics) = (EngineKind::Source, source::metrics());
-            let plan = as_plan(chip, engine, &metrics, &[counters_of(&metrics, false)]);
-            let is_event = vec![false; metrics.len()];
+            let plan = as_plan(chip, engine, &metrics, &[counters_of(&metrics)]);
             return Ok(Self {
                 chip: chip.clone(),
                 engine,
@@ -57,15 +54,14 @@ impl Schedule {
                 way: None,
                 passes: 1,
                 advice: Vec::new(),
-                is_event,
             });
         }
-        let obstacle = options
-            .no_sampler
-            .or(options.rollups.then_some("libnvcd's lines need each counter's extremes"));
         let engines::Choice { engine, chip, mut metrics, note } =
-            engines::choose(chip, request, obstacle)?;
-        let grouping = passes::group(&chip, request, &mut metrics, options)?;
+            engines::choose(chip, request, options.no_sampler)?;
+        let mut grouping = passes::group(&chip, request, &mut metrics, options)?;
+        if options.rollups && engine == EngineKind::Range {
+            rollups::add_to(&mut grouping.groups, &metrics);
+        }
         Ok(Self {
             plan: Plan { note, ..as_plan(&chip, engine, &metrics, &grouping.groups) },
             chip,
@@ -73,7 +69,6 @@ impl Schedule {
             way: grouping.way,
             passes: grouping.passes,
             advice: grouping.advice,
-            is_event: metrics.iter().map(|metric| metric.origin == Origin::Event).collect(),
         })
     }
 
@@ -95,33 +90,10 @@ impl Schedule {
     }
 }
 
-/// An event's formula over each of [`ROLLUPS`]. The extremes of a sum of counters are not known.
-pub fn over_rollups(formula: &Formula) -> [Option<Formula>; 4] {
-    let names = formula.names();
-    let stem =
-        |name: &str| ROLLUPS.iter().find_map(|rollup| name.strip_suffix(rollup)).map(String::from);
-    ROLLUPS.map(|rollup| {
-        let is_known = names.len() == 1 || matches!(rollup, ".sum" | ".avg");
-        if !is_known || !formula.is_linear() || names.iter().any(|name| stem(name).is_none()) {
-            return None;
-        }
-        let rolled = |name: &str| {
-            Ok::<_, Infallible>(Formula::Name(stem(name).unwrap_or_default() + rollup))
-        };
-        formula.substitute(&mut { rolled }).ok()
-    })
-}
-
 /// The chip's own metrics that these need, each once, in order.
-fn counters_of<'a>(metrics: impl IntoIterator<Item = &'a Resolved>, rollups: bool) -> Vec<String> {
-    let mut counters: Vec<String> = Vec::new();
-    for metric in metrics {
-        let mut formulas = vec![metric.formula.clone()];
-        if rollups && metric.origin == Origin::Event {
-            formulas.extend(over_rollups(&metric.formula).into_iter().flatten());
-        }
-        counters.extend(formulas.iter().flat_map(Formula::names).map(String::from));
-    }
+fn counters_of<'a>(metrics: impl IntoIterator<Item = &'a Resolved>) -> Vec<String> {
+    let names = metrics.into_iter().flat_map(|metric| metric.formula.names());
+    let mut counters: Vec<String> = names.map(String::from).collect();
     let mut seen = rustc_hash::FxHashSet::default();
     counters.retain(|name| name != GRID_SIZE && seen.insert(name.clone()));
     if counters.is_empty() {
@@ -133,7 +105,7 @@ fn counters_of<'a>(metrics: impl IntoIterator<Item = &'a Resolved>, rollups: boo
 /// Leaves out each optional metric that would spoil a single pass.
 fn drop_optional_to_fit(chip: &Chip, metrics: &mut Vec<Resolved>) {
     let fits = |metrics: &[&Resolved]| {
-        metrics.is_empty() || chip.passes(counters_of(metrics.to_vec(), false)) == Some(1)
+        metrics.is_empty() || chip.passes(counters_of(metrics.to_vec())) == Some(1)
     };
     let (optional, mut kept): (Vec<&Resolved>, Vec<_>) =
         metrics.iter().partition(|metric| metric.optional);
@@ -174,6 +146,7 @@ fn as_plan(chip: &Chip, engine: EngineKind, metrics: &[Resolved], groups: &[Vec<
         unit: metric.unit.clone(),
         formula: metric.formula.to_string(),
         doubt: metric.doubt.clone(),
+        rollups: rollups::formulas(metric, |name| indexes.contains_key(name)),
     };
     let (chip, engine) = (chip.name.clone(), engine.name().into());
     Plan {

@@ -1,6 +1,6 @@
 //! Splits a request that does not fit one pass, in the way that the user chose.
 
-use super::{Options, counters_of, pack};
+use super::{Options, counters_of, pack, rollups};
 use crate::catalog::{Chip, GRID_SIZE, Resolved, domains, is_patched_in};
 use crate::cupti::host::Profiler;
 use crate::error::{Error, Result};
@@ -51,7 +51,7 @@ pub fn group(
     metrics: &mut [Resolved],
     options: Options,
 ) -> Result<Grouping> {
-    let counters = counters_of(&*metrics, options.rollups);
+    let counters = counters_of(&*metrics);
     if options.groups.is_none() && chip.passes(&counters) == Some(1) {
         return Ok(Grouping {
             groups: vec![timed(chip, counters)],
@@ -72,7 +72,7 @@ pub fn group(
             "this takes several sampling passes, and a timeline has one. Ask for less (`nvcd-info --engine sampler --plan LIST` \
              shows what fits), or use --passes rerun".into(),
         )),
-        (None | Some(Passes::Replay), None) => replayed(chip, metrics, options),
+        (None | Some(Passes::Replay), None) => replayed(chip, metrics),
         (Some(Passes::Replay), Some(why)) => {
             Err(Error::Request(format!("this takes several passes, and {why}. Use --passes rotate or --passes rerun")))
         }
@@ -97,8 +97,8 @@ fn timed(chip: &Chip, mut group: Vec<String>) -> Vec<String> {
     group
 }
 
-fn replayed(chip: &Chip, metrics: &mut [Resolved], options: Options) -> Result<Grouping> {
-    let mut counters = counters_of(&*metrics, options.rollups);
+fn replayed(chip: &Chip, metrics: &mut [Resolved]) -> Result<Grouping> {
+    let mut counters = counters_of(&*metrics);
     if chip.passes(&counters).is_none() {
         let cause = "cannot share a configuration with counters that are not of a link";
         set_aside(metrics, domains::is_link, cause, "Use --passes rerun or --passes rotate")?;
@@ -118,7 +118,7 @@ fn replayed(chip: &Chip, metrics: &mut [Resolved], options: Options) -> Result<G
 fn split(chip: &Chip, metrics: &mut [Resolved], way: Passes, options: Options) -> Result<Grouping> {
     let groups = match options.groups {
         Some(groups) => groups.to_vec(),
-        None => packed(chip, counters_of(&*metrics, options.rollups), options),
+        None => packed(chip, counters_of(&*metrics), options),
     };
     let placed: rustc_hash::FxHashSet<&str> = groups.iter().flatten().map(String::as_str).collect();
     let cure = "Use --passes replay, with the range engine and --per launch";
@@ -142,10 +142,7 @@ fn packed(chip: &Chip, counters: Vec<String>, options: Options) -> Vec<Vec<Strin
     let mut families: Vec<(&str, Vec<&String>)> = Vec::new();
     let mut places = FxHashMap::default();
     for name in &counters {
-        let stem = crate::catalog::ROLLUPS
-            .iter()
-            .find_map(|rollup| name.strip_suffix(rollup))
-            .unwrap_or(name);
+        let stem = rollups::stem(name).unwrap_or(name);
         let place = *places.entry(stem).or_insert(families.len());
         if place == families.len() {
             families.push((stem, Vec::new()));

@@ -4,7 +4,7 @@ use crate::catalog::{Origin, Resolved};
 use nvcd_records::Formula;
 
 /// Each metric's name, unit and formula, with `$` for `smsp__sass_`.
-const METRICS: [(&str, &str, &str); 16] = [
+const METRICS: [(&str, &str, &str); 17] = [
     ("executions", "instruction", "$inst_executed"),
     ("thread_instructions", "instruction", "$thread_inst_executed"),
     ("predicated_on", "instruction", "$thread_inst_executed_pred_on"),
@@ -16,6 +16,7 @@ const METRICS: [(&str, &str, &str); 16] = [
     ("shared_wavefronts", "wavefront", "$l1tex_pipe_lsu_wavefronts_mem_shared"),
     ("ideal_wavefronts", "wavefront", "$l1tex_pipe_lsu_wavefronts_mem_shared_ideal"),
     ("mix_global", "instruction", "$inst_executed_op_global"),
+    ("mix_global_load", "instruction", "$inst_executed_op_global_ld"),
     ("mix_global_store", "instruction", "$inst_executed_op_global_st"),
     ("mix_shared", "instruction", "$inst_executed_op_shared"),
     ("mix_local", "instruction", "$inst_executed_op_local"),

@@ -17,7 +17,7 @@ pub const DEFAULT_SET: &str = "overview";
 const DEFAULT_WAIT: Duration = Duration::from_secs(5);
 
 /// Which counters, and how to get them.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
     pub events: Vec<Entry>,
     pub metrics: Vec<Entry>,

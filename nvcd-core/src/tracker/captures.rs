@@ -42,6 +42,12 @@ impl Captures {
         }
     }
 
+    /// For when the callbacks stop, after which no end would be seen.
+    pub fn forget(&self) {
+        self.streams.lock().clear();
+        self.announced.store(0, Ordering::SeqCst);
+    }
+
     pub fn any(&self) -> bool {
         self.announced.load(Ordering::SeqCst) > 0
     }

@@ -146,7 +146,7 @@ impl State {
     }
 
     fn is_sampling_by_choice(&self) -> bool {
-        self.tracker.settings.request.engine.is_none() && self.engine() == Some(EngineKind::Sampler)
+        self.tracker.request().engine.is_none() && self.engine() == Some(EngineKind::Sampler)
     }
 
     pub fn engine(&self) -> Option<EngineKind> {
@@ -196,9 +196,11 @@ impl State {
             self.has_gpu_lock = true;
         }
         // A chip with fewer passes than another in the machine repeats its own.
-        let group = settings.pass.map(|pass| (pass as usize - 1) % schedule.plan.groups.len());
-        let interval =
-            settings.interval.or_else(|| default_interval(schedule.engine, settings.request.per));
+        let pass = settings.pass.filter(|_| !self.tracker.is_in_excerpt());
+        let group = pass.map(|pass| (pass as usize - 1) % schedule.plan.groups.len());
+        let interval = settings
+            .interval
+            .or_else(|| default_interval(schedule.engine, self.tracker.request().per));
         let setup = Setup { driver, cupti, context, ordinal: info.ordinal, schedule, interval };
         let _entered = driver.enter(context)?;
         self.meter = Some(Meter::new(setup, group, settings.wait)?);
@@ -306,6 +308,16 @@ impl State {
             self.lose_pending(&reason);
         }
         self.ledger.write_skips(self.tracker);
+    }
+
+    /// Ends this run's measuring, so that another's can begin.
+    pub fn start_afresh(&mut self, keeps_gpu_lock: bool) {
+        self.finish();
+        self.device.counts_everything.store(false, Ordering::Relaxed);
+        self.device.is_crowded.store(false, Ordering::Relaxed);
+        let (selector, has_gpu_lock) =
+            (std::mem::take(&mut self.selector), self.has_gpu_lock && keeps_gpu_lock);
+        *self = Self { selector, has_gpu_lock, ..Self::new(self.tracker, self.device) };
     }
 
     fn drop_meter(&mut self) {

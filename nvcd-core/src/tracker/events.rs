@@ -17,6 +17,7 @@ thread_local! {
     /// The launch calls that this thread is inside. Only the outermost is the program's.
     static DEPTH: Cell<u32> = const { Cell::new(0) };
     static TRANSFER: Cell<Option<&'static Device>> = const { Cell::new(None) };
+    static SUBSCRIPTION: Cell<u32> = const { Cell::new(0) };
     static LAST_CONTEXT: Cell<Option<(u32, &'static Device)>> = const { Cell::new(None) };
 }
 
@@ -32,6 +33,13 @@ pub fn is_inside_launch() -> bool {
 
 impl Tracker {
     fn handle(&'static self, event: Event) {
+        let subscription = self.subscriptions.load(Ordering::Relaxed);
+        if SUBSCRIPTION.replace(subscription) != subscription {
+            // The end of a call that this thread was in may have gone unseen.
+            DEPTH.set(0);
+            TRANSFER.set(None);
+            FLIGHT.with_borrow_mut(|flight| flight.take());
+        }
         match event {
             Event::Launching(call) if DEPTH.replace(DEPTH.get() + 1) == 0 => self.launching(&call),
             Event::Launched { succeeded } if DEPTH.replace(DEPTH.get().saturating_sub(1)) == 1 => {
@@ -62,7 +70,9 @@ impl Tracker {
                 }
             }),
             Event::CaptureOver(stream) => self.captures.end(stream),
-            Event::Profiling(is_on) if !self.settings.filters.from_start => {
+            Event::Profiling(is_on)
+                if !self.settings.filters.from_start && self.measures_throughout =>
+            {
                 self.is_profiling.store(is_on, Ordering::Relaxed);
                 self.each_state(|_| !is_on, |state| _ = state.cut());
             }
@@ -93,8 +103,8 @@ impl Tracker {
     }
 
     fn transferring(&'static self, context: Context) {
-        let is_fenced = self.devices.get().is_some()
-            && self.settings.request.engine != Some(EngineKind::Timeline);
+        let is_fenced =
+            self.devices.get().is_some() && self.request().engine != Some(EngineKind::Timeline);
         if !is_fenced || is_inside_launch() || TRANSFER.get().is_some() {
             return;
         }

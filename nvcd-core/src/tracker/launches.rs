@@ -23,6 +23,7 @@ pub struct Flight {
     n: u64,
     kernel: &'static Kernel,
     shape: Shape,
+    queue: [u32; 2],
     work: Work,
     place: Arc<Place>,
     route: Route,
@@ -45,7 +46,7 @@ impl Flight {
         place.visits.iter().for_each(|visit| _ = visit.devices.insert(device.info.ordinal));
         let mut state = device.lock(tracker);
         let n = tracker.launches.fetch_add(1, Ordering::Relaxed);
-        let kernel = state.selector.kernel(tracker, call);
+        let (kernel, request) = (state.selector.kernel(tracker, call), tracker.request());
         let unjudged = |skip| Verdict { skip: Some(skip), closes_window: false };
         let Verdict { skip, closes_window } = match () {
             () if is_captured => unjudged(CAPTURED),
@@ -60,18 +61,23 @@ impl Flight {
             LaunchKind::Graph { .. } => Work::Graph { correlation: call.correlation },
             _ => Work::Kernel { correlation: call.correlation },
         };
+        let queue = if skip.is_none() && request.per == Per::Launch {
+            [call.context.id, tracker.cupti.stream_id(call)]
+        } else {
+            [0; 2]
+        };
         let flight = |route, place| Self {
             device,
             n,
             kernel,
             shape: call.shape,
+            queue,
             work,
             place,
             route,
             closes_window,
         };
         let lost = |reason| Route::Skipped(Skip::Lost(reason));
-        let request = &tracker.settings.request;
         let route = match (skip, request.per) {
             (Some(skip), _) => Route::Skipped(skip),
             (None, Per::Region | Per::Line) => {
@@ -97,7 +103,7 @@ impl Flight {
 
     /// Whether it was the last launch that the user asked for.
     pub fn end(self, tracker: &'static Tracker, succeeded: bool) -> bool {
-        let Self { device, n, kernel, shape, work, place, route, closes_window } = self;
+        let Self { device, n, kernel, shape, queue, work, place, route, closes_window } = self;
         if !matches!(route, Route::Alone(_)) {
             device.in_flight.fetch_sub(1, Ordering::Release);
         }
@@ -110,6 +116,7 @@ impl Flight {
             state.ledger.expect(Entry {
                 n,
                 kernel: Some((kernel, shape)),
+                queue,
                 shares,
                 has_graph: kernel.is_graph,
                 doubt: None,
@@ -212,7 +219,7 @@ impl State {
         place: &Arc<Place>,
     ) -> Result<u64, Reason> {
         self.prepare(call.context)?;
-        if self.tracker.settings.request.per == Per::Line {
+        if self.tracker.request().per == Per::Line {
             if kernel.is_graph || kernel.communicates {
                 return Err("graphs and kernels that communicate are not counted per line".into());
             }

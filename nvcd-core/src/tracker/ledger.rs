@@ -16,6 +16,8 @@ const MAX_SKIP_KINDS: usize = 4096;
 
 /// The kernel, its shape, the region and the reason.
 type SkipKind = (Option<u32>, Shape, u32, Skip);
+/// The same kernel and region, and the launches.
+type Skips = (Option<&'static Kernel>, &'static Region, u64);
 
 /// One launch, or a segment's launches from one place.
 #[derive(Clone)]
@@ -31,6 +33,8 @@ pub struct Entry {
     pub n: u64,
     /// Absent per region.
     pub kernel: Option<(&'static Kernel, Shape)>,
+    /// A launch's context and stream.
+    pub queue: [u32; 2],
     pub shares: Vec<Share>,
     pub has_graph: bool,
     pub doubt: Option<Doubt>,
@@ -40,7 +44,7 @@ pub struct Entry {
 pub struct Ledger {
     pub planned: Option<Planned>,
     pending: VecDeque<Entry>,
-    skips: FxHashMap<SkipKind, (&'static Region, u64)>,
+    skips: FxHashMap<SkipKind, Skips>,
 }
 
 impl Ledger {
@@ -83,16 +87,17 @@ impl Ledger {
     pub fn skip(
         &mut self,
         tracker: &Tracker,
-        kernel: Option<(&Kernel, Shape)>,
+        kernel: Option<(&'static Kernel, Shape)>,
         place: &Place,
         launches: u64,
         why: Skip,
     ) {
-        let (kernel, shape) = match tracker.settings.request.per {
-            Per::Launch => ids(kernel),
-            Per::Line => (ids(kernel).0, Shape::default()),
-            Per::Region => ids(None),
+        let named = match tracker.request().per {
+            Per::Launch => kernel,
+            Per::Line => kernel.map(|(kernel, _)| (kernel, Shape::default())),
+            Per::Region => None,
         };
+        let (kernel, shape) = ids(named);
         let stratum =
             self.planned.as_ref().map(|it| Stratum::new(it.index, kernel, place.region.id, shape));
         for results in place.visits.iter().filter_map(|visit| visit.results.as_ref()) {
@@ -103,8 +108,10 @@ impl Ledger {
         }
         // Only launches that totals are scaled over need their shape.
         let shape = if why.gap().is_some() { shape } else { Shape::default() };
-        self.skips.entry((kernel, shape, place.region.id, why)).or_insert((place.region, 0)).1 +=
-            launches;
+        self.skips
+            .entry((kernel, shape, place.region.id, why))
+            .or_insert((named.map(|it| it.0), place.region, 0))
+            .2 += launches;
         if self.skips.len() >= MAX_SKIP_KINDS {
             self.write_skips(tracker);
         }
@@ -121,8 +128,8 @@ impl Ledger {
     pub fn write_skips(&mut self, tracker: &Tracker) {
         let plan = self.planned.as_ref().map(|planned| planned.id);
         let mut output = tracker.output();
-        for ((kernel, shape, _, why), (region, launches)) in self.skips.drain() {
-            let region = output.region(region);
+        for ((_, shape, _, why), (kernel, region, launches)) in self.skips.drain() {
+            let (kernel, region) = (kernel.map(|it| output.kernel(it)), output.region(region));
             output.write(&Record::Skipped(Skipped { plan, kernel, region, shape, launches, why }));
         }
     }
@@ -169,6 +176,7 @@ fn record(tracker: &Tracker, planned: &Planned, entry: Entry, mut reading: Readi
     }
 
     let mut output = tracker.output();
+    entry.kernel.map(|(kernel, _)| output.kernel(kernel));
     let mut part = |share: &Share| Part {
         region: output.region(share.place.region),
         launches: share.launches,
@@ -176,7 +184,7 @@ fn record(tracker: &Tracker, planned: &Planned, entry: Entry, mut reading: Readi
     };
     let (n, plan) = (entry.n, planned.id);
     let record = match entry.kernel {
-        Some((kernel, shape)) if tracker.settings.request.per == Per::Launch => {
+        Some((kernel, shape)) if tracker.request().per == Per::Launch => {
             let Part { region, adopted, .. } = part(&entry.shares[0]);
             Record::Launch(Launch {
                 n,
@@ -184,6 +192,8 @@ fn record(tracker: &Tracker, planned: &Planned, entry: Entry, mut reading: Readi
                 kernel: kernel.id,
                 region,
                 shape,
+                context: entry.queue[0],
+                stream: entry.queue[1],
                 adopted: adopted > 0,
                 reading,
             })

@@ -1,13 +1,11 @@
-//! The lines that libnvcd printed, which its users' scripts parse.
+//! What a program that uses libnvcd's calls gets on stdout: counters' lines, and times.
 
 use super::regions::{Place, Visit};
 use super::{Planned, Tracker};
 use crate::os;
-use crate::plan::{Schedule, over_rollups};
+use nvcd_records::Reading;
 use nvcd_records::names::printable;
-use nvcd_records::{Formula, Quality, Reading};
 use parking_lot::Mutex;
-use std::fmt::Write;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -32,69 +30,18 @@ pub fn note_use() {
     IS_IN_USE.store(true, Ordering::Relaxed);
 }
 
-pub fn prints_lines(tracker: &Tracker) -> bool {
-    IS_IN_USE.load(Ordering::Relaxed) && tracker.folder.is_none()
+pub fn is_in_use() -> bool {
+    IS_IN_USE.load(Ordering::Relaxed)
 }
 
-/// For each metric of a plan: its formula, and an event's formulas for SUM, AVG, MAX and MIN.
-pub struct Lines(Vec<(Formula, Option<[Option<Formula>; 4]>)>);
-
-impl Lines {
-    pub fn new(schedule: &Schedule) -> Self {
-        let line = |(metric, &is_event): (&nvcd_records::Metric, &bool)| {
-            let formula = Formula::parse(&metric.formula).expect("nvcd wrote it");
-            let mut rollups = over_rollups(&formula);
-            rollups[0].get_or_insert(formula.clone());
-            (formula, is_event.then_some(rollups))
-        };
-        Self(schedule.plan.metrics.iter().zip(&schedule.is_event).map(line).collect())
-    }
+pub fn prints_lines(tracker: &Tracker) -> bool {
+    is_in_use() && tracker.folder.is_none() && !tracker.is_in_excerpt()
 }
 
 pub fn print_reading(planned: &Planned, place: &Place, reading: &Reading) {
-    let (Some(lines), Some(visit)) = (&planned.lines, place.libnvcd_visit()) else { return };
-    let positions: rustc_hash::FxHashMap<&str, usize> =
-        planned.schedule.stored_group(reading.group).zip(0..).collect();
-    let figure = |formula: Option<&Formula>| {
-        let value =
-            formula.and_then(|it| it.evaluate(&mut |name| reading.values[*positions.get(name)?]));
-        value.map_or("missing".into(), |value| value.to_string())
-    };
-
-    let (mut text, mut index) = (String::new(), 0);
-    for (metric, (formula, rollups)) in planned.schedule.plan.metrics.iter().zip(&lines.0) {
-        // Under rotation, the others are another launch's.
-        let inputs: Option<Vec<usize>> =
-            formula.names().iter().map(|name| positions.get(name).copied()).collect();
-        index += usize::from(rollups.is_none());
-        let Some(inputs) = inputs else { continue };
-        let name = printable(&metric.name);
-        let _ = match rollups {
-            Some(rollups) => {
-                let [sum, avg, max, min] =
-                    rollups.each_ref().map(|formula| figure(formula.as_ref()));
-                writeln!(
-                    text,
-                    "|COUNTER|{}:{name}: SUM: {sum} AVG: {avg} MAX: {max} MIN: {min}",
-                    printable(&visit.name)
-                )
-            }
-            None => writeln!(
-                text,
-                "|METRICS|index[{}] {name} = (double) {}",
-                index - 1,
-                figure(Some(formula))
-            ),
-        };
-        // The lines have no place for a quality.
-        let of_reading =
-            reading.doubts.iter().filter(|doubt| inputs.iter().any(|&at| doubt.concerns(at)));
-        for doubt in of_reading.chain(&metric.doubt).filter(|doubt| doubt.quality != Quality::Exact)
-        {
-            super::say_once(format!("{name} is {}: {}", doubt.quality.name(), doubt.reason));
-        }
+    if let (Some(lines), Some(visit)) = (&planned.lines, place.libnvcd_visit()) {
+        os::print(&lines.text(&visit.name, reading, super::say_once));
     }
-    os::print(&text);
 }
 
 pub fn set_time_flags(flags: u32) {

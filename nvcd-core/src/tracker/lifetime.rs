@@ -28,7 +28,11 @@ pub enum Arrival {
     WithCuda,
     /// At the program's first region, whenever that is.
     AtFirstRegion,
+    /// To measure an excerpt, and nothing outside it.
+    ForExcerpt,
 }
+
+static STARTING: Mutex<()> = Mutex::new(());
 
 /// Only the first call does anything. A failure is told once, and the program runs on.
 pub fn start(arrival: Arrival) {
@@ -49,7 +53,13 @@ pub fn start(arrival: Arrival) {
     });
 }
 
-fn subscribe(given: &Variables, arrival: Arrival) -> Result<()> {
+/// Does nothing if the tracker is there already.
+pub(super) fn subscribe(given: &Variables, arrival: Arrival) -> Result<&'static Tracker> {
+    let _alone = STARTING.lock();
+    if let Some(tracker) = TRACKER.get() {
+        return Ok(tracker);
+    }
+    let measures_throughout = arrival != Arrival::ForExcerpt;
     let settings = Settings::read(given)?;
     if settings.request.passes == Some(Passes::Rerun) && settings.pass.is_none() {
         return Err(Error::Request(format!(
@@ -70,15 +80,18 @@ fn subscribe(given: &Variables, arrival: Arrival) -> Result<()> {
     if settings.request.per == Per::Line {
         subscription.follow_cubins()?;
     }
-    TRACKER.get_or_init(|| Tracker {
+    Ok(TRACKER.get_or_init(|| Tracker {
         given: given.clone(),
-        is_profiling: AtomicBool::new(settings.filters.from_start),
+        is_profiling: AtomicBool::new(settings.filters.from_start && measures_throughout),
         settings,
         folder,
         driver,
         cupti,
         subscription: Mutex::new(Some(subscription)),
-        captures: Captures::new(arrival == Arrival::AtFirstRegion),
+        subscriptions: Default::default(),
+        measures_throughout,
+        excerpt_request: Default::default(),
+        captures: Captures::new(arrival != Arrival::WithCuda),
         devices: Default::default(),
         output: Default::default(),
         plans: Default::default(),
@@ -86,8 +99,7 @@ fn subscribe(given: &Variables, arrival: Arrival) -> Result<()> {
         launches: Default::default(),
         candidates: Default::default(),
         kernels: Default::default(),
-    });
-    Ok(())
+    }))
 }
 
 fn header(given: &Variables) -> Header {
@@ -111,14 +123,20 @@ fn header(given: &Variables) -> Header {
 
 impl Tracker {
     pub(super) fn open_output(&self) -> Output {
-        let header = Header {
+        if !self.measures_throughout {
+            return Output::unwanted();
+        }
+        Output::open(self.folder.as_deref(), self.header(&self.given, self.settings.request.per))
+    }
+
+    pub(super) fn header(&self, given: &Variables, per: Per) -> Header {
+        Header {
             driver: self.driver.version,
             cupti: self.cupti.version(),
             devices: self.devices().iter().map(|device| device.info.clone()).collect(),
-            per: self.settings.request.per,
-            ..header(&self.given)
-        };
-        Output::open(self.folder.as_deref(), header)
+            per,
+            ..header(given)
+        }
     }
 
     /// The program has begun to launch.
@@ -175,7 +193,7 @@ impl Tracker {
         }
         let mut output = self.output();
         output.flush();
-        if output.is_closed() {
+        if output.is_closed() && !self.is_in_excerpt() {
             let _ = self.stopped.set("the records could not be written".into());
         }
     }
@@ -230,6 +248,7 @@ impl Tracker {
 pub fn write_end_mark() {
     if let Some(tracker) = TRACKER.get() {
         let _ = tracker.stopped.set("the program was exiting".into());
+        super::excerpt::end_at_exit(tracker);
         tracker.close();
     }
 }

@@ -97,18 +97,18 @@ pub fn values(visit: &Visit) -> Vec<Value> {
 
 impl Tracker {
     fn is_per_region(&self) -> bool {
-        self.settings.request.per == Per::Region
+        self.request().per == Per::Region
     }
 
     /// Per region each such visit is a result. Per launch, one shows that the region exists.
     fn record_empty(&self, place: &Place) {
-        let is_watched = self.stopped.get().is_none()
-            && self.is_profiling.load(Ordering::Relaxed)
-            && self.takes_place(place);
-        if is_watched
-            && (self.is_per_region() || !place.region.has_been_empty.swap(true, Ordering::Relaxed))
+        let is_taken = self.is_in_excerpt()
+            || (self.is_profiling.load(Ordering::Relaxed) && self.takes_place(place));
+        let mut output = self.output();
+        if is_taken
+            && self.stopped.get().is_none()
+            && (self.is_per_region() || !output.knows(place.region))
         {
-            let mut output = self.output();
             let region = output.region(place.region);
             output.write(&Record::Empty { n: self.launches.load(Ordering::Relaxed), region });
         }

@@ -3,6 +3,7 @@
 mod captures;
 mod device;
 mod events;
+mod excerpt;
 mod launches;
 mod ledger;
 pub mod libnvcd;
@@ -17,20 +18,21 @@ mod regions;
 mod segments;
 mod select;
 
+pub use excerpt::{begin_excerpt, end_excerpt};
 pub use lifetime::{Arrival, give_way, start, write_end_mark};
 pub use marks::{begin, end, values};
 pub use regions::{Kind, Visit};
 
 use crate::cupti::callbacks::Subscription;
 use crate::cupti::{Cupti, Driver};
-use crate::request::Settings;
 use crate::request::variables::Variables;
+use crate::request::{Request, Settings};
 use captures::Captures;
 use device::{Device, State};
 use messages::{say_once, warn};
 use nvcd_records::Reason;
 use output::Output;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use plans::{Planned, Plans};
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -45,6 +47,12 @@ pub struct Tracker {
     driver: &'static Driver,
     cupti: &'static Cupti,
     subscription: Mutex<Option<Subscription>>,
+    /// Rises each time that the callbacks are taken up again after a pause.
+    subscriptions: AtomicU32,
+    /// Otherwise only excerpts are measured.
+    measures_throughout: bool,
+    /// What the program asked for itself, in place of the settings' request.
+    excerpt_request: RwLock<Option<&'static Request>>,
     /// Set at the first launch, since the driver cannot be asked while it is starting.
     devices: OnceLock<Vec<Device>>,
     output: OnceLock<Mutex<Output>>,
@@ -63,6 +71,14 @@ impl Tracker {
     /// Once the program has launched something.
     fn active() -> Option<&'static Self> {
         TRACKER.get().filter(|tracker| tracker.devices.get().is_some())
+    }
+
+    fn request(&self) -> &Request {
+        self.excerpt_request.read().unwrap_or(&self.settings.request)
+    }
+
+    fn is_in_excerpt(&self) -> bool {
+        self.excerpt_request.read().is_some()
     }
 
     fn devices(&self) -> &[Device] {

@@ -5,6 +5,7 @@ use crate::catalog::Chip;
 use crate::error::Result;
 use crate::plan::{Options, Schedule, group_file};
 use crate::request::{job, variables};
+use nvcd_records::libnvcd::Lines;
 use nvcd_records::{Device, Plan, Record};
 use std::path::Path;
 use std::sync::Arc;
@@ -15,13 +16,14 @@ pub struct Planned {
     /// Among the process's schedules.
     pub index: usize,
     pub schedule: Arc<Schedule>,
-    pub lines: Option<libnvcd::Lines>,
+    pub lines: Option<Lines>,
 }
 
-/// What a plan depends on, besides the request and the chip.
+/// What a plan depends on, besides the chip.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Circumstances {
-    prints_lines: bool,
+    /// Its address. Requests live as long as the process.
+    request: usize,
     no_sampler: Option<&'static str>,
 }
 
@@ -45,10 +47,12 @@ impl Tracker {
         no_sampler: Option<&'static str>,
     ) -> Result<Planned> {
         let chip = Chip::of(self.cupti, device)?;
-        let no_sampler = no_sampler.or_else(|| {
-            (!self.cupti.can_sample(device)).then_some("this GPU or CUPTI cannot sample")
-        });
-        let now = Circumstances { prints_lines: libnvcd::prints_lines(self), no_sampler };
+        let no_sampler = no_sampler
+            .or(libnvcd::is_in_use().then_some("libnvcd's lines need each counter's extremes"))
+            .or_else(|| {
+                (!self.cupti.can_sample(device)).then_some("this GPU or CUPTI cannot sample")
+            });
+        let now = Circumstances { request: std::ptr::from_ref(self.request()).addr(), no_sampler };
         let mut plans = self.plans.lock();
         let known =
             plans.schedules.iter().position(|(it, then)| it.chip.name == chip.name && *then == now);
@@ -62,7 +66,7 @@ impl Tracker {
         Ok(Planned {
             id,
             index,
-            lines: now.prints_lines.then(|| libnvcd::Lines::new(&schedule)),
+            lines: libnvcd::prints_lines(self).then(|| Lines::new(&schedule.plan)),
             schedule,
         })
     }
@@ -74,16 +78,17 @@ impl Tracker {
     }
 
     fn schedule(&self, chip: &Chip, now: Circumstances) -> Result<Schedule> {
-        let folder = self.given.raw(variables::GROUPS).map(Path::new);
+        let folder =
+            self.given.raw(variables::GROUPS).filter(|_| !self.is_in_excerpt()).map(Path::new);
         let groups =
             folder.and_then(|folder| group_file::read(&group_file::of_run(folder, &chip.name)));
         let options = Options {
-            rollups: now.prints_lines,
+            rollups: true,
             no_sampler: now.no_sampler,
             groups: groups.as_deref(),
             progress: None,
         };
-        let schedule = Schedule::new(chip, &self.settings.request, options)?;
+        let schedule = Schedule::new(chip, self.request(), options)?;
         if job::rank(&self.given).unwrap_or(0) == 0 {
             schedule.advice.iter().for_each(|advice| super::say_once(advice.to_string()));
         }

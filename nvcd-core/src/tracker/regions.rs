@@ -3,7 +3,7 @@
 use nvcd_records::{ROOT_REGION, Totals};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Instant;
 
@@ -18,8 +18,6 @@ pub struct Region {
     pub parent: Option<&'static Region>,
     pub name: Box<str>,
     pub is_taken: OnceLock<bool>,
-    pub is_recorded: AtomicBool,
-    pub has_been_empty: AtomicBool,
     /// Visits that launched something, for sampling per region.
     pub visits: AtomicU64,
 }

@@ -57,9 +57,16 @@ impl State {
             None => {
                 self.wait_until_idle()?;
                 self.with_meter(|meter| meter.engine.open(Work::Span))?;
-                let kernel = (self.tracker.settings.request.per == Per::Line)
-                    .then_some((kernel, Shape::default()));
-                let entry = Entry { n, kernel, shares: Vec::new(), has_graph: false, doubt: None };
+                let kernel =
+                    (self.tracker.request().per == Per::Line).then_some((kernel, Shape::default()));
+                let entry = Entry {
+                    n,
+                    kernel,
+                    queue: [0; 2],
+                    shares: Vec::new(),
+                    has_graph: false,
+                    doubt: None,
+                };
                 self.segment.insert(Segment { entry, is_overdue: false })
             }
         };

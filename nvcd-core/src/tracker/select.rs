@@ -3,7 +3,7 @@
 use super::regions::{Place, as_text};
 use super::{Tracker, libnvcd};
 use crate::cupti::callbacks::{LaunchCall, LaunchKind};
-use nvcd_records::{Per, Record, Shape, Skip};
+use nvcd_records::{Per, Shape, Skip};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering;
 
@@ -67,6 +67,9 @@ impl Selector {
         shape: Shape,
         place: &Place,
     ) -> Verdict {
+        if tracker.is_in_excerpt() {
+            return Verdict { skip: None, closes_window: false };
+        }
         let filters = &tracker.settings.filters;
         let filtered = Verdict { skip: Some(Skip::Filtered), closes_window: false };
         if !kernel.is_taken
@@ -85,7 +88,7 @@ impl Selector {
         }
 
         let count = |calls: &mut u64| std::mem::replace(calls, *calls + 1);
-        let is_sampled = match (tracker.settings.request.per, place.visits.last()) {
+        let is_sampled = match (tracker.request().per, place.visits.last()) {
             (Per::Launch | Per::Line, _) => {
                 (filters.sample == 1
                     || count(self.calls.entry(kernel.id).or_default()) % filters.sample == 0)
@@ -115,7 +118,6 @@ impl Tracker {
 
 fn define(tracker: &Tracker, name: String, is_graph: bool) -> &'static Kernel {
     let id = tracker.kernels.fetch_add(1, Ordering::Relaxed);
-    tracker.output().write(&Record::Kernel { id, name: name.clone() });
     let communicates =
         ["ncclKernel", "ncclDevKernel", "ncclSymDevKernel", "ncclSymkDevKernel", "nvshmem"]
             .iter()

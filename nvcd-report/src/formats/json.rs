@@ -1,42 +1,78 @@
 //! One object: the run, its account of launches, and its rows. docs/reports.md describes it.
 
+use crate::Result;
+use crate::lines::{FAULTS, Finding};
 use crate::options::Rows;
-use crate::ranks::{Spread, spreads};
-use nvcd_records::{Accounts, Header, Row, Run, Tally};
-use serde::{Serialize, Serializer};
-use std::io::{self, Write};
+use crate::ranks::spreads;
+use crate::report::Report;
+use nvcd_records::verdict::Verdict;
+use nvcd_records::{Row, Run};
+use serde::Serialize;
+use serde_json::json;
+use std::io::Write;
 
 const SCHEMA_VERSION: u32 = 1;
 
+/// A row with what nvcd makes of it.
 #[derive(Serialize)]
-struct Report<'a> {
-    schema: u32,
-    complete: bool,
-    problems: Vec<&'a String>,
-    notes: &'a [String],
-    processes: &'a [Header],
-    launches: &'a Accounts,
-    #[serde(serialize_with = "each_row")]
-    rows: &'a Tally,
+pub struct Judged<'a> {
+    #[serde(flatten)]
+    row: &'a Row,
     #[serde(skip_serializing_if = "Option::is_none")]
-    across_ranks: Option<Vec<Spread>>,
+    verdict: Option<Verdict>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    findings: Vec<Finding>,
 }
 
-fn each_row<S: Serializer>(tally: &&Tally, out: S) -> Result<S::Ok, S::Error> {
-    out.collect_seq(tally.rows())
+impl<'a> Judged<'a> {
+    pub fn new(row: &'a Row) -> Self {
+        let findings = FAULTS
+            .iter()
+            .filter(|_| row.source.is_some())
+            .filter_map(|fault| fault.find(row))
+            .collect();
+        Self { row, verdict: Verdict::of(row), findings }
+    }
 }
 
-pub fn write(run: &Run, by: Rows, out: &mut dyn Write) -> io::Result<()> {
-    let report = Report {
-        schema: SCHEMA_VERSION,
-        complete: run.is_complete(),
-        problems: run.tally.faults.iter().chain(&run.problems).collect(),
-        notes: &run.tally.notes,
-        processes: &run.headers,
-        launches: &run.tally.accounts,
-        rows: &run.tally,
-        across_ranks: (by == Rows::Rank).then(|| spreads(&run.tally.rows().collect::<Vec<Row>>())),
-    };
-    serde_json::to_writer_pretty(&mut *out, &report)?;
-    writeln!(out)
+pub fn problems(run: &Run) -> Vec<&String> {
+    run.tally.faults.iter().chain(&run.problems).collect()
+}
+
+/// A row to a line, written as they come.
+pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
+    let run = &report.run;
+    let engines = run.tally.plans().iter().map(|it| json!({"chip": it.chip, "engine": it.engine}));
+    let mut fields = vec![
+        ("schema", json!(SCHEMA_VERSION)),
+        ("complete", json!(run.is_complete())),
+        ("problems", json!(problems(run))),
+        ("notes", json!(run.tally.notes)),
+        ("processes", json!(run.headers)),
+        ("engines", engines.collect()),
+        ("launches", json!(run.tally.accounts)),
+        (
+            "total",
+            json!(Vec::from_iter(
+                run.tally
+                    .total()
+                    .iter()
+                    .filter(|it| report.options.selection.takes_metric(&it.metric))
+            )),
+        ),
+    ];
+    if report.by == Rows::Rank {
+        fields.push(("across_ranks", json!(spreads(report)?)));
+    }
+    writeln!(out, "{{")?;
+    fields.iter().try_for_each(|(name, value)| writeln!(out, "\"{name}\": {value},"))?;
+    write!(out, "\"rows\": [")?;
+    let (mut separator, mut line) = ("", Vec::new());
+    report.each_row(|row| {
+        line.clear();
+        writeln!(line, "{}", std::mem::replace(&mut separator, ","))?;
+        serde_json::to_writer(&mut line, &Judged::new(&row))?;
+        Ok(out.write_all(&line)?)
+    })?;
+    Ok(writeln!(out, "\n]}}")?)
 }

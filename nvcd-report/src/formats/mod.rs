@@ -1,17 +1,83 @@
 //! A printer for each format, all over the same rows.
 
 mod csv;
+mod dashing;
+mod html;
 mod json;
+mod libnvcd;
+pub mod markdown;
+mod ncu;
+mod nvbit;
+mod rates;
 mod table;
+mod trace;
 
-use crate::options::{Format, Options};
-use nvcd_records::Run;
-use std::io::{self, Write};
+use crate::gate::Baseline;
+use crate::options::{Format, Options, Rows, name_of};
+use crate::output::write_to;
+use crate::report::Report;
+use crate::{Error, Result};
 
-pub fn write(run: &Run, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    match options.format {
-        Format::Table => table::write(run, options, out),
-        Format::Csv => csv::write(run, options.by, out),
-        Format::Json => json::write(run, options.by, out),
+pub fn write(options: &Options) -> Result<()> {
+    let (format, output) = (options.format, options.output.as_deref());
+    let allowed: &[Rows] = match format {
+        Format::Table | Format::Csv | Format::Json | Format::Markdown => &[],
+        Format::Html => &[Rows::Kernel],
+        Format::Trace | Format::NcuCsv | Format::Libnvcd | Format::Nvbit => &[Rows::Launch],
+        Format::Dashing | Format::Baseline => &[Rows::Kernel, Rows::Region],
+    };
+    let by = options.by.or(allowed.first().copied()).unwrap_or(Rows::Kernel);
+    if !allowed.is_empty() && !allowed.contains(&by) {
+        let (format, by) = (name_of(format), name_of(by));
+        return Err(Error::Request(format!(
+            "--format {format} has no form by {by}. Leave --by out"
+        )));
+    }
+    let (path, base) = match (format, &options.runs[..]) {
+        (Format::Dashing, _) => return dashing::write(options),
+        (_, [path]) => (path, None),
+        (Format::Html, [base, path]) => (path, Some(base.as_path())),
+        _ => return Err(Error::Request("give one run. --format html takes two to compare, dashing any number, and `nvcd-report diff` two".into())),
+    };
+    let report = Report::read(path, by, options)?;
+    write_to(output, |out| match format {
+        Format::Table | Format::Markdown => table::write(&report.ranked()?, out),
+        Format::Csv => csv::write(&report, out),
+        Format::Json => json::write(&report, out),
+        Format::Html => html::write(&report.ranked()?, base, out),
+        Format::Trace => trace::write(&report, out),
+        Format::NcuCsv => ncu::write(&report, out),
+        Format::Libnvcd => libnvcd::write(&report, out),
+        Format::Nvbit => nvbit::write(&report, out),
+        Format::Baseline | Format::Dashing => {
+            Baseline::of(&report.run, by, report.rows()?, path)?.write(out)
+        }
+    })
+}
+
+/// For formats that have no place for a value's quality: says each doubt once, on stderr.
+#[derive(Default)]
+struct Doubts(rustc_hash::FxHashSet<String>);
+
+impl Doubts {
+    fn say(&mut self, message: String) {
+        if !self.0.contains(&message) {
+            crate::output::say(&message);
+            self.0.insert(message);
+        }
+    }
+
+    fn note(&mut self, value: &nvcd_records::Value) {
+        if let Some(reason) = &value.reason {
+            self.say(format!("some values are {}: {reason}", value.quality.name()));
+        }
+    }
+}
+
+/// Formats with a line for each launch would otherwise hide those that have none.
+fn note_unmeasured(report: &Report) {
+    let accounts = &report.run.tally.accounts;
+    if !accounts.lost.is_empty() {
+        crate::output::say(&accounts.to_string());
     }
 }

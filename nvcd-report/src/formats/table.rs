@@ -1,47 +1,171 @@
-//! For a terminal.
+//! Tables for people, in a terminal or in Markdown.
 
-use crate::options::{Options, Rows};
+use super::markdown;
+use crate::Result;
+use crate::lines::{FAULTS, NO_LINES, instruction_mix};
+use crate::options::{Format, Rows};
+use crate::output;
 use crate::ranks::{Spread, spreads};
+use crate::report::Report;
+use nvcd_records::columns::{Column, Kind};
 use nvcd_records::names::printable;
-use nvcd_records::table::{self, Style};
-use nvcd_records::units::human;
-use nvcd_records::{Row, Run};
-use std::io::{self, Write};
+use nvcd_records::table::{self, Style, marked};
+use nvcd_records::units::{grouped, human};
+use nvcd_records::{Per, Quality, Row};
+use std::io::Write;
 
-pub fn write(run: &Run, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    let terminal =
-        terminal_size::terminal_size_of(io::stdout()).filter(|_| options.output.is_none());
-    let style = Style {
-        full_names: options.full_names,
-        ..Style::for_width(terminal.map(|(width, _)| width.0.into()))
-    };
-    let mut rows: Vec<Row> = run.tally.rows().collect();
-    table::rank_by_time(&mut rows);
-    let text = if options.by == Rows::Rank {
-        across_ranks(&rows, &style)
-    } else {
-        table::render(&rows, &style)
-    };
-    writeln!(out, "{text}{}", table::account(&run.tally))
+/// Launches are laid out this many at a time, so that memory stays flat.
+const PAGE: usize = 2000;
+const LINES_RANKED: usize = 10;
+
+struct Printer<'a> {
+    out: &'a mut dyn Write,
+    style: Style,
+    is_markdown: bool,
 }
 
-fn across_ranks(rows: &[Row], style: &Style) -> String {
-    let line = |spread: Spread| {
-        let figure = |value: Option<f64>| table::marked(value, &spread.unit, spread.quality);
-        vec![
-            style.region(&spread.region),
-            style.kernel(&spread.kernel),
-            printable(&spread.metric),
-            spread.ranks.to_string(),
-            figure(spread.min),
-            figure(spread.mean),
-            figure(spread.max),
-            spread.imbalance.map_or(String::new(), |share| human(share * 100.0, "percent")),
-        ]
-    };
-    let heading =
-        ["region", "kernel", "metric", "ranks", "minimum", "mean", "maximum", "imbalance"];
-    table::layout(heading.map(String::from).into(), spreads(rows).into_iter().map(line), |at| {
-        at >= 3
-    }) + &table::legend(rows)
+pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
+    let options = report.options;
+    let style = output::style(options.output.as_deref(), options.full_names);
+    let mut printer = Printer { out, style, is_markdown: options.format == Format::Markdown };
+    match report.by {
+        Rows::Rank => printer.ranks(&spreads(report)?, &report.rows()?)?,
+        Rows::Line | Rows::Instruction if options.sort.is_none() => printer.rankings(report)?,
+        _ => {
+            let mut page = Vec::new();
+            report.each_row(|row| {
+                page.push(row);
+                if page.len() == PAGE { printer.rows(&std::mem::take(&mut page)) } else { Ok(()) }
+            })?;
+            printer.rows(&page)?;
+            if report.by == Rows::Kernel && report.run.headers[0].per == Per::Line {
+                printer.text("--by line ranks the source lines.")?;
+            }
+        }
+    }
+    printer.text(&table::account(&report.run.tally))
+}
+
+impl Printer<'_> {
+    fn text(&mut self, text: &str) -> Result<()> {
+        for line in text.lines() {
+            match self.is_markdown {
+                true => writeln!(self.out, "{}\n", markdown::escaped(line))?,
+                false => writeln!(self.out, "{line}")?,
+            }
+        }
+        Ok(())
+    }
+
+    fn columns(&mut self, title: &str, columns: &[Column]) -> Result<()> {
+        self.text(title)?;
+        let text =
+            if self.is_markdown { markdown::table(columns) } else { self.style.fit(columns) };
+        Ok(writeln!(self.out, "{text}")?)
+    }
+
+    fn rows(&mut self, rows: &[Row]) -> Result<()> {
+        if !self.is_markdown || rows.is_empty() {
+            return Ok(write!(self.out, "{}", table::render(rows, &self.style))?);
+        }
+        self.columns("", &[table::labels(rows, &self.style), table::figures(rows)].concat())?;
+        self.text(&table::legend(rows))
+    }
+
+    fn ranks(&mut self, spreads: &[Spread], rows: &[Row]) -> Result<()> {
+        let figure = |heading, pick: fn(&Spread) -> Option<f64>| {
+            Column::new(heading, Kind::Number, spreads, |it| marked(pick(it), &it.unit, it.quality))
+        };
+        let imbalance = |it: &Spread| {
+            it.imbalance.map_or(String::new(), |share| human(share * 100.0, "percent"))
+        };
+        let mut columns = vec![
+            Column::new("region", Kind::Name, spreads, |it| printable(&it.region)),
+            Column::new("kernel", Kind::Name, spreads, |it| self.style.kernel(&it.kernel)),
+            Column::new("metric", Kind::Name, spreads, |it| printable(&it.metric)),
+            Column::new("ranks", Kind::Number, spreads, |it| it.ranks.to_string()),
+            figure("minimum", |it| it.min),
+            figure("mean", |it| it.mean),
+            figure("maximum", |it| it.max),
+            Column::new("imbalance", Kind::Number, spreads, imbalance),
+        ];
+        columns.retain(Column::is_used);
+        if !columns.is_empty() {
+            self.columns("", &columns)?;
+        }
+        self.text(&table::legend(rows))
+    }
+
+    /// The worst lines for each kind of fault, the busiest lines, and each kernel's mix.
+    fn rankings(&mut self, report: &Report) -> Result<()> {
+        let mut rows = Vec::new();
+        report.each_selected(|row| {
+            rows.push(row);
+            Ok(())
+        })?;
+        let top = report.options.top.map_or(LINES_RANKED, |top| top as usize);
+        let worst = |size: &dyn Fn(&Row) -> Option<f64>| {
+            let mut sized: Vec<(f64, &Row)> =
+                rows.iter().filter_map(|row| Some((size(row)?, row))).collect();
+            sized.sort_by(|a, b| b.0.total_cmp(&a.0));
+            sized.into_iter().take(top).map(|(_, row)| row.clone()).collect::<Vec<Row>>()
+        };
+        let quality = |row: &Row| row.values.first().map_or(Quality::Missing, |it| it.quality);
+        for fault in &FAULTS {
+            let guilty = worst(&|row| Some(fault.find(row)?.waste));
+            if guilty.is_empty() {
+                self.text(&format!("{}: none found", fault.title))?;
+                continue;
+            }
+            let mut columns = table::labels(&guilty, &self.style);
+            let waste = |row: &Row| marked(fault.find(row).map(|it| it.waste), "", quality(row));
+            columns.push(Column::new(
+                &format!("wasted {}", fault.unit),
+                Kind::Number,
+                &guilty,
+                waste,
+            ));
+            columns.push(Column::new("", Kind::Text, &guilty, |row| {
+                fault.find(row).map_or(String::new(), |it| it.text)
+            }));
+            self.columns(fault.title, &columns)?;
+        }
+
+        let busiest = worst(&|row| row.number("executions"));
+        if !busiest.is_empty() {
+            let mut columns = table::labels(&busiest, &self.style);
+            columns.extend(["executions", "active_threads"].map(|metric| {
+                Column::new(metric, Kind::Number, &busiest, |row| {
+                    marked(row.number(metric), "", quality(row))
+                })
+            }));
+            self.columns("Most executed", &columns)?;
+        }
+        let selection = &report.options.selection;
+        self.mix(&Vec::from_iter(
+            report.run.tally.rows().filter(|it| selection.takes(&it.region, &it.kernel)),
+        ))?;
+        self.text(&table::legend(&rows))?;
+        if rows.iter().any(|row| {
+            row.source.as_ref().is_some_and(|it| it.file.is_none() && it.offset.is_some())
+        }) {
+            self.text(NO_LINES)?;
+        }
+        Ok(())
+    }
+
+    fn mix(&mut self, kernels: &[Row]) -> Result<()> {
+        let Some(first) = kernels.first() else { return Ok(()) };
+        let mut columns = table::labels(kernels, &self.style);
+        let or_missing = |cell: Option<String>| cell.unwrap_or("missing".into());
+        columns.push(Column::new("instructions", Kind::Number, kernels, |row| {
+            or_missing(row.number("executions").map(grouped))
+        }));
+        for (at, (class, _)) in instruction_mix(first).into_iter().enumerate() {
+            let share =
+                |row: &Row| or_missing(instruction_mix(row)[at].1.map(|it| human(it, "percent")));
+            columns.push(Column::new(class, Kind::Number, kernels, share));
+        }
+        self.columns("Instruction mix", &columns)
+    }
 }

@@ -2511,6 +2511,15 @@ pub struct Cupti {
     >,
     pub cuptiGetTimestamp:
         Result<unsafe extern "C" fn(timestamp: *mut u64) -> CUptiResult, ::libloading::Error>,
+    pub cuptiGetStreamIdEx: Result<
+        unsafe extern "C" fn(
+            context: CUcontext,
+            stream: CUstream,
+            perThreadStream: u8,
+            streamId: *mut u32,
+        ) -> CUptiResult,
+        ::libloading::Error,
+    >,
     pub cuptiActivityEnable:
         Result<unsafe extern "C" fn(kind: CUpti_ActivityKind) -> CUptiResult, ::libloading::Error>,
     pub cuptiActivityDisable:
@@ -2882,6 +2891,7 @@ impl Cupti {
         let cuptiMetricGetValue2 =
             unsafe { __library.get(b"cuptiMetricGetValue2\0") }.map(|sym| *sym);
         let cuptiGetTimestamp = unsafe { __library.get(b"cuptiGetTimestamp\0") }.map(|sym| *sym);
+        let cuptiGetStreamIdEx = unsafe { __library.get(b"cuptiGetStreamIdEx\0") }.map(|sym| *sym);
         let cuptiActivityEnable =
             unsafe { __library.get(b"cuptiActivityEnable\0") }.map(|sym| *sym);
         let cuptiActivityDisable =
@@ -3049,6 +3059,7 @@ impl Cupti {
             cuptiMetricGetValue,
             cuptiMetricGetValue2,
             cuptiGetTimestamp,
+            cuptiGetStreamIdEx,
             cuptiActivityEnable,
             cuptiActivityDisable,
             cuptiActivityGetNextRecord,
@@ -3735,6 +3746,22 @@ impl Cupti {
     pub unsafe fn cuptiGetTimestamp(&self, timestamp: *mut u64) -> CUptiResult {
         unsafe {
             (self.cuptiGetTimestamp.as_ref().expect("Expected function, got error."))(timestamp)
+        }
+    }
+    pub unsafe fn cuptiGetStreamIdEx(
+        &self,
+        context: CUcontext,
+        stream: CUstream,
+        perThreadStream: u8,
+        streamId: *mut u32,
+    ) -> CUptiResult {
+        unsafe {
+            (self.cuptiGetStreamIdEx.as_ref().expect("Expected function, got error."))(
+                context,
+                stream,
+                perThreadStream,
+                streamId,
+            )
         }
     }
     pub unsafe fn cuptiActivityEnable(&self, kind: CUpti_ActivityKind) -> CUptiResult {

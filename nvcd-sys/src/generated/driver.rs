@@ -771,6 +771,10 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuDeviceGetUuid: Result<
+        unsafe extern "C" fn(uuid: *mut CUuuid, dev: CUdevice) -> CUresult,
+        ::libloading::Error,
+    >,
 }
 impl Driver {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
@@ -819,6 +823,7 @@ impl Driver {
         let cuEventQuery = unsafe { __library.get(b"cuEventQuery\0") }.map(|sym| *sym);
         let cuEventDestroy_v2 = unsafe { __library.get(b"cuEventDestroy_v2\0") }.map(|sym| *sym);
         let cuLaunchKernel = unsafe { __library.get(b"cuLaunchKernel\0") }.map(|sym| *sym);
+        let cuDeviceGetUuid = unsafe { __library.get(b"cuDeviceGetUuid\0") }.map(|sym| *sym);
         Ok(Driver {
             __library,
             cuGetErrorName,
@@ -848,6 +853,7 @@ impl Driver {
             cuEventQuery,
             cuEventDestroy_v2,
             cuLaunchKernel,
+            cuDeviceGetUuid,
         })
     }
     pub unsafe fn cuGetErrorName(
@@ -1048,6 +1054,11 @@ impl Driver {
                 kernelParams,
                 extra,
             )
+        }
+    }
+    pub unsafe fn cuDeviceGetUuid(&self, uuid: *mut CUuuid, dev: CUdevice) -> CUresult {
+        unsafe {
+            (self.cuDeviceGetUuid.as_ref().expect("Expected function, got error."))(uuid, dev)
         }
     }
 }

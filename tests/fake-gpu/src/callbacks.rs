@@ -117,6 +117,11 @@ exports! {
         Ok(())
     }
 
+    fn cuptiGetStreamIdEx(_context: usize, stream: usize, _is_per_thread: u8, id: &mut u32) {
+        *id = 7 + stream as u32 / 16;
+        Ok(())
+    }
+
     fn cuptiSubscribe(handle: &mut usize, callback: Callback, data: usize) {
         subscribe(handle, callback, data)
     }

@@ -32,7 +32,7 @@ fn per_warp(kernel: &CStr, instruction: usize, metric: &str) -> u64 {
     let is = |fault: &str| kernel.to_string_lossy().contains(fault);
     match (instruction, metric.trim_start_matches("smsp__sass_")) {
         (_, "inst_executed")
-        | (0, "inst_executed_op_global")
+        | (0, "inst_executed_op_global" | "inst_executed_op_global_ld")
         | (1, "inst_executed_op_branch")
         | (2, "inst_executed_op_shared") => 1,
         (_, "thread_inst_executed" | "thread_inst_executed_pred_on") => 32,

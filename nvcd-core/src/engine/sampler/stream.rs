@@ -140,7 +140,10 @@ impl Stream {
             self.shared.sampler.stop()?;
             let (reply, replied) = channel();
             self.order(Order::Stopped(reply));
-            let _ = replied.recv();
+            if replied.recv().is_err() {
+                // A thread has failed, and leaves its reason as it ends.
+                self.join();
+            }
         }
         Ok(())
     }
@@ -157,6 +160,11 @@ impl Stream {
             }
             std::thread::sleep(Duration::from_micros(200));
         }
+    }
+
+    fn join(&mut self) {
+        self.orders = None;
+        self.threads.drain(..).for_each(|thread| _ = thread.join());
     }
 
     fn order(&self, order: Order) {
@@ -177,8 +185,7 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.orders = None;
-        self.threads.drain(..).for_each(|thread| _ = thread.join());
+        self.join();
     }
 }
 

@@ -1,0 +1,59 @@
+//! Aligned columns of text, with no rules.
+
+use crate::names::{printable, shorten};
+use comfy_table::{CellAlignment, Table, presets};
+
+pub(crate) const GAP: usize = 2;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// Text that may be cut to fit.
+    Name,
+    Text,
+    Number,
+}
+
+#[derive(Clone)]
+pub struct Column {
+    pub heading: String,
+    pub kind: Kind,
+    pub cells: Vec<String>,
+}
+
+impl Column {
+    pub fn new<T>(heading: &str, kind: Kind, items: &[T], cell: impl Fn(&T) -> String) -> Self {
+        Self { heading: printable(heading), kind, cells: items.iter().map(cell).collect() }
+    }
+
+    pub fn is_used(&self) -> bool {
+        self.cells.iter().any(|cell| !cell.is_empty())
+    }
+
+    fn texts(&self, limit: usize) -> impl Iterator<Item = String> {
+        let limit = if self.kind == Kind::Name { limit } else { usize::MAX };
+        [&self.heading].into_iter().chain(&self.cells).map(move |text| shorten(text, limit))
+    }
+}
+
+pub(crate) fn width_of<'a>(columns: impl IntoIterator<Item = &'a Column>, limit: usize) -> usize {
+    let width =
+        |column: &Column| column.texts(limit).map(|it| it.chars().count()).max().unwrap_or(0);
+    columns.into_iter().map(|column| width(column) + GAP).sum::<usize>().saturating_sub(GAP)
+}
+
+/// Names are cut to `limit` characters.
+pub fn draw<'a>(columns: impl Iterator<Item = &'a Column> + Clone, limit: usize) -> String {
+    let mut texts: Vec<_> = columns.clone().map(|column| column.texts(limit)).collect();
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING);
+    while let Some(line) = texts.iter_mut().map(Iterator::next).collect::<Option<Vec<String>>>() {
+        table.add_row(line);
+    }
+    for (drawn, column) in table.column_iter_mut().zip(columns) {
+        drawn.set_padding((0, GAP as u16));
+        if column.kind == Kind::Number {
+            drawn.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt() + "\n"
+}

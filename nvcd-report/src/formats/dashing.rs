@@ -1,0 +1,202 @@
+//! What Dashing needs: its CSV, its YAML and a resource folder.
+//!
+//! Counters are totals over the ranks, which Dashing divides by `procs`. `Runtime` is a rank's mean.
+
+use super::Doubts;
+use super::csv::text;
+use crate::options::{Options, Rows};
+use crate::output::{say, write_to};
+use crate::report::Report;
+use crate::{Error, Result};
+use nvcd_records::names::{printable, short_name};
+use nvcd_records::{DURATION, Formula, Metric, Row, metrics_of};
+use serde_json::json;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+const TASKS: [&str; 3] = [
+    "modules.resource_score.compute_rsm_task_all_regions",
+    "viz.heatmap.create_heatmap",
+    "viz.sunburst.sunburst",
+];
+
+/// One of Dashing's regions, with its row in each run.
+struct Column<'a> {
+    name: String,
+    rows: Vec<&'a Row>,
+}
+
+pub fn write(options: &Options) -> Result<()> {
+    let folder = options.output.as_deref().ok_or(Error::Request(
+        "--format dashing writes several files. Name a folder with -o".into(),
+    ))?;
+    let read = |by| {
+        options.runs.iter().map(|path| Report::read(path, by, options)).collect::<Result<Vec<_>>>()
+    };
+    let mut reports = read(options.by.unwrap_or(Rows::Region))?;
+    if options.by.is_none() && reports[0].run.tally.rows().all(|row| row.region.is_empty()) {
+        reports = read(Rows::Kernel)?;
+    }
+    let runs: Vec<Vec<Row>> = reports.iter().map(Report::rows).collect::<Result<_>>()?;
+    let ranks = |report: &Report| {
+        report.run.headers.iter().map(|it| it.rank).collect::<BTreeSet<_>>().len()
+    };
+    let procs: Vec<usize> = reports.iter().map(ranks).collect();
+    let columns = columns(&runs)?;
+    let metrics = complete_metrics(&reports[0], &columns)?;
+
+    let plans = reports.iter().flat_map(|report| report.run.tally.plans());
+    let chips: BTreeSet<String> = plans
+        .map(|plan| plan.chip.to_lowercase().replace(|it: char| !it.is_alphanumeric(), ""))
+        .collect();
+    let arch = Vec::from_iter(chips).join("_");
+    let resources = folder.join("resources").join(&arch);
+    std::fs::create_dir_all(&resources).map_err(|cause| {
+        Error::Request(format!("cannot create {}: {cause}", resources.display()))
+    })?;
+    write_data(&folder.join("nvcd.csv"), &columns, &metrics, &procs)?;
+    write_resources(&resources, &metrics)?;
+
+    let data = json!(std::path::absolute(folder.join("nvcd.csv"))?.to_string_lossy());
+    let (name, tasks) = (
+        json!(reports[0].run.headers[0].program),
+        TASKS.map(|task| format!("    - {task}\n")).concat(),
+    );
+    let yaml = format!(
+        "nvcd:\n  name: {name}\n  data: {data}\n  procs: {procs:?}\n  tasks:\n{tasks}\n\
+         main:\n  arch: {arch}\n  data_rescale: true\n  rsm_iters: 5000\n  tasks:\n    - nvcd\n    - viz.dashboard.dashboard_init\n"
+    );
+    write_to(Some(&folder.join("nvcd.yml")), |out| Ok(out.write_all(yaml.as_bytes())?))?;
+    say(&format!(
+        "wrote {0}. Copy {0}/resources/{arch} into Dashing's resources/, and give Dashing {0}/nvcd.yml",
+        folder.display()
+    ));
+    Ok(())
+}
+
+/// No cell may be empty, so a column must have been timed in every run.
+fn columns(runs: &[Vec<Row>]) -> Result<Vec<Column<'_>>> {
+    let mut places = BTreeMap::<_, Vec<&Row>>::new();
+    for row in runs.iter().flatten().filter(|row| row.launches > 0) {
+        places.entry((&row.region, &row.kernel)).or_default().push(row);
+    }
+    let (mut columns, mut uses) = (Vec::new(), BTreeMap::<String, usize>::new());
+    for ((region, kernel), rows) in places {
+        let parts: Vec<String> =
+            [region.clone(), short_name(kernel)].into_iter().filter(|it| !it.is_empty()).collect();
+        let name =
+            if parts.is_empty() { "(no region)".into() } else { printable(&parts.join("/")) };
+        if rows.len() < runs.len() || rows.iter().any(|row| row.duration.is_none()) {
+            say(&format!("{name} is left out, since it was not timed in every run"));
+            continue;
+        }
+        let count = uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
+        columns.push(Column {
+            name: if *count > 1 { format!("{name} #{count}") } else { name },
+            rows,
+        });
+    }
+    if columns.is_empty() {
+        return Err(Error::Request(format!(
+            "nothing was timed in every run, and Dashing needs a runtime. Add {DURATION} to the request"
+        )));
+    }
+    Ok(columns)
+}
+
+fn complete_metrics<'a>(report: &'a Report, columns: &[Column]) -> Result<Vec<&'a Metric>> {
+    let is_wanted = |metric: &&Metric| {
+        metric.formula != DURATION && report.options.selection.takes_metric(&metric.name)
+    };
+    let is_complete = |metric: &&Metric| {
+        columns.iter().flat_map(|it| &it.rows).all(|row| row.number(&metric.name).is_some())
+    };
+    let (kept, lacking): (Vec<_>, Vec<_>) =
+        metrics_of(report.run.tally.plans()).into_iter().filter(is_wanted).partition(is_complete);
+    if let [first, ..] = lacking[..] {
+        say(&format!(
+            "{} metrics, such as {}, are left out, since some of their values are missing",
+            lacking.len(),
+            first.name
+        ));
+    }
+    if kept.is_empty() {
+        return Err(Error::Request(
+            "no counter has a value in every run. Measure the same ones in each".into(),
+        ));
+    }
+    Ok(kept)
+}
+
+fn write_data(path: &Path, columns: &[Column], metrics: &[&Metric], procs: &[usize]) -> Result<()> {
+    let mut doubts = Doubts::default();
+    columns
+        .iter()
+        .flat_map(|it| &it.rows)
+        .flat_map(|row| &row.values)
+        .filter(|it| it.value.is_some())
+        .for_each(|it| doubts.note(it));
+    write_to(Some(path), |out| {
+        let mut csv = csv::Writer::from_writer(out);
+        csv.write_record(
+            [String::new()].into_iter().chain(columns.iter().map(|it| text(&it.name).into())),
+        )?;
+        let mut line = |name: &str, figure: &dyn Fn(&Row, usize) -> Option<f64>| {
+            let cell = |column: &Column| {
+                let figures =
+                    column.rows.iter().zip(procs).filter_map(|(row, &procs)| figure(row, procs));
+                figures.map(|it| it.to_string()).collect::<Vec<_>>().join(",")
+            };
+            csv.write_record([text(name).into()].into_iter().chain(columns.iter().map(cell)))
+        };
+        metrics
+            .iter()
+            .try_for_each(|metric| line(&metric.name, &|row, _| row.number(&metric.name)))?;
+        line("Runtime", &|row, procs| Some(row.duration? / 1e9 / procs as f64))?;
+        Ok(csv.flush()?)
+    })
+}
+
+/// The hardware unit of its first counter, and whether it is a count that Dashing should divide.
+fn group_of(metric: &Metric) -> (String, bool) {
+    let formula = Formula::parse(&metric.formula).unwrap_or(Formula::Number(0.0));
+    let names = formula.names();
+    let unit = names
+        .iter()
+        .find_map(|name| Some(name.split_once("__")?.0))
+        .unwrap_or("gpu")
+        .to_uppercase();
+    let is_count = formula.is_linear()
+        && names.iter().all(|name| name.ends_with(".sum") || name.ends_with(".avg"));
+    (if is_count { unit } else { format!("{unit}_RATIO") }, is_count)
+}
+
+fn write_resources(folder: &Path, metrics: &[&Metric]) -> Result<()> {
+    let groups: BTreeMap<String, bool> = metrics.iter().map(|metric| group_of(metric)).collect();
+    let lines = |line: &dyn Fn(&Metric) -> String| {
+        metrics.iter().map(|it| printable(&line(it)) + "\n").collect::<String>()
+    };
+    let files = [
+        ("native_all_filtered.txt", lines(&|it| it.name.clone())),
+        (
+            "architecture_groups.txt",
+            groups
+                .iter()
+                .map(|(group, &divides)| format!("{group},{}\n", u8::from(divides)))
+                .collect(),
+        ),
+        ("event_map.txt", lines(&|it| format!("{}=>{}", it.name, group_of(it).0))),
+        ("exclude_groups.txt", String::new()),
+    ];
+    for (name, content) in files {
+        write_to(Some(&folder.join(name)), |out| Ok(out.write_all(content.as_bytes())?))?;
+    }
+    write_to(Some(&folder.join("event_desc.csv")), |out| {
+        let mut csv = csv::Writer::from_writer(out);
+        csv.write_record(["Event", "Desc"])?;
+        metrics
+            .iter()
+            .try_for_each(|it| csv.write_record([&*text(&it.name), &text(&it.formula)]))?;
+        Ok(csv.flush()?)
+    })
+}

@@ -1,0 +1,103 @@
+//! One HTML file that works offline. The data goes in as JSON, which the page only ever shows as text.
+
+mod roofline;
+mod source;
+mod timeline;
+
+use super::json::{Judged, problems};
+use crate::Result;
+use crate::gate::{Baseline, compare};
+use crate::lines::instruction_mix;
+use crate::options::Rows;
+use crate::report::{self, Report};
+use nvcd_records::names::short_name;
+use nvcd_records::table::account;
+use nvcd_records::{By, Per, Row, Run};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::Path;
+
+const PAGE: &str = include_str!("page.html");
+const STYLE: &str = include_str!("page.css");
+const SCRIPTS: [&str; 4] = [
+    include_str!("basics.js"),
+    include_str!("charts.js"),
+    include_str!("tables.js"),
+    include_str!("page.js"),
+];
+
+pub fn write(report: &Report, base: Option<&Path>, out: &mut dyn Write) -> Result<()> {
+    let (run, kernels) = (&report.run, report.rows()?);
+    let (first, selection) = (&run.headers[0], &report.options.selection);
+    let path = report.options.runs.last().map_or(Path::new(""), |path| path);
+    let tallied = |by| -> Result<Vec<Value>> {
+        let mut rows: Vec<Row> = Run::read(path, by)?.tally.rows().collect();
+        rows.retain(|row| selection.takes(&row.region, &row.kernel));
+        rows.iter_mut().for_each(|row| row.values.retain(|it| selection.takes_metric(&it.metric)));
+        Ok(rows.iter().map(shown).collect())
+    };
+    let has_regions = kernels.iter().any(|row| !row.region.is_empty());
+    let has_ranks = run.headers.iter().any(|header| header.rank != first.rank);
+    let is_per_line = first.per == Per::Line;
+    let devices: BTreeSet<&str> =
+        run.headers.iter().flat_map(|it| &it.devices).map(|it| &*it.name).collect();
+    let mix = |row: &Row| json!({"name": short_name(&row.kernel), "region": row.region, "mix": instruction_mix(row)});
+
+    let data = json!({
+        "program": first.program,
+        "devices": devices,
+        "account": account(&run.tally),
+        "problems": problems(run),
+        "notes": run.tally.notes,
+        "kernels": kernels.iter().map(shown).collect::<Vec<_>>(),
+        "regions": if has_regions { tallied(By::Region)? } else { Vec::new() },
+        "ranks": if has_ranks { tallied(By::Rank)? } else { Vec::new() },
+        "roofline": roofline::of(&kernels),
+        "timelines": timeline::of(report)?,
+        "source": is_per_line.then(|| source::of(report)).transpose()?,
+        "mix": is_per_line.then(|| kernels.iter().map(mix).collect::<Vec<_>>()),
+        "comparison": base.map(|base| comparison(base, report, &kernels)).transpose()?,
+    });
+    // Nothing in it can then end the element that holds it.
+    let data = data.to_string().replace('<', "\\u003c");
+    let page = PAGE.replace("/*style*/", STYLE).replace("/*script*/", &SCRIPTS.concat());
+    let (before, after) = page.split_once("/*data*/").unwrap_or_default();
+    Ok(write!(out, "{before}{data}{after}")?)
+}
+
+fn shown(row: &Row) -> Value {
+    let mut shown = json!(Judged::new(row));
+    (shown["name"], shown["duration"]) = (json!(short_name(&row.kernel)), json!(row.duration));
+    shown
+}
+
+fn comparison(path: &Path, report: &Report, kernels: &[Row]) -> Result<Value> {
+    let (before, selection) = (report::read(path, By::Kernel)?, &report.options.selection);
+    let base = Baseline::of_any(&before, Rows::Kernel, before.tally.rows().collect());
+    let new = Baseline::of_any(&report.run, Rows::Kernel, report.run.tally.rows().collect());
+    let mut changes = compare(&base, &new, &[], &[]);
+    changes.retain(|it| {
+        selection.takes(&it.region, &it.kernel)
+            && (it.metric.is_empty() || selection.takes_metric(&it.metric))
+    });
+    let place = |change: &crate::gate::Change| {
+        kernels
+            .iter()
+            .position(|row| (&row.region, &row.kernel) == (&change.region, &change.kernel))
+    };
+    changes.sort_by_cached_key(place);
+    let named = |change: &crate::gate::Change| {
+        let mut named = json!(change);
+        named["name"] = json!(short_name(&change.kernel));
+        named
+    };
+    let warnings: Vec<String> = base
+        .obstacle_to_comparing(&new)
+        .into_iter()
+        .chain(problems(&before).into_iter().cloned())
+        .collect();
+    Ok(
+        json!({"base": path.to_string_lossy(), "warnings": warnings, "changes": changes.iter().map(named).collect::<Vec<_>>()}),
+    )
+}

@@ -1,0 +1,89 @@
+//! Source files with each line's counts beside it.
+
+use crate::Result;
+use crate::lines::{self, FAULTS, NO_LINES};
+use crate::options::Rows;
+use crate::report::Report;
+use nvcd_records::Row;
+use nvcd_records::names::short_name;
+use nvcd_records::table::place;
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+/// Lines shown on each side of one that ran. The rest of a file stays out of the report.
+const CONTEXT: u32 = 3;
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+pub fn of(report: &Report) -> Result<Value> {
+    let mut rows = lines::rows(&report.run, Rows::Line)?;
+    rows.retain(|row| {
+        report.options.selection.takes(&row.region, &row.kernel)
+            && row.number("executions").is_some()
+    });
+    let (mut files, mut offsets) = (BTreeMap::<&str, BTreeMap<u32, Vec<&Row>>>::new(), Vec::new());
+    for (row, source) in rows.iter().filter_map(|row| Some((row, row.source.as_ref()?))) {
+        match source.file.as_deref().zip(source.line) {
+            Some((file, line)) => files.entry(file).or_default().entry(line).or_default().push(row),
+            None if FAULTS.iter().any(|fault| fault.find(row).is_some()) => {
+                offsets.push(annotated(json!(place(source)), "", &[row]))
+            }
+            None => {}
+        }
+    }
+    let file = |(path, counted): (&str, BTreeMap<u32, Vec<&Row>>)| {
+        let text = read(Path::new(path), &report.options.source_dir);
+        let text: Vec<&str> = text.iter().flat_map(|text| text.lines()).collect();
+        let around = |&line: &u32| {
+            line.saturating_sub(CONTEXT).max(1)
+                ..=line.saturating_add(CONTEXT).min(text.len() as u32)
+        };
+        let numbers: BTreeSet<u32> =
+            counted.keys().flat_map(around).chain(counted.keys().copied()).collect();
+        let line = |number: u32| {
+            let code = text.get((number as usize).wrapping_sub(1)).unwrap_or(&"");
+            annotated(json!(number), code, counted.get(&number).map_or(&[], Vec::as_slice))
+        };
+        json!({"path": path, "found": !text.is_empty(), "lines": numbers.into_iter().map(line).collect::<Vec<_>>()})
+    };
+    let lacks_lines =
+        rows.iter().any(|row| row.source.as_ref().is_some_and(|it| it.file.is_none()));
+    Ok(
+        json!({"files": files.into_iter().map(file).collect::<Vec<_>>(), "offsets": offsets, "hint": lacks_lines.then_some(NO_LINES)}),
+    )
+}
+
+/// `rows` are of the kernels that ran this line.
+fn annotated(place: Value, code: &str, rows: &[&Row]) -> Value {
+    let sum = |metric| rows.iter().filter_map(|row| row.number(metric)).sum::<f64>();
+    let whose = |row: &Row| {
+        if rows.len() > 1 { format!("{}: ", short_name(&row.kernel)) } else { String::new() }
+    };
+    let findings = rows.iter().flat_map(|row| {
+        FAULTS.iter().filter_map(move |fault| Some(whose(row) + &fault.find(row)?.text))
+    });
+    let quality = rows.iter().filter_map(|row| Some(row.value("executions")?.quality)).max();
+    let threads = sum("thread_instructions") / sum("executions");
+    json!({"line": place, "code": code, "executions": sum("executions"), "threads": threads, "quality": quality, "findings": findings.collect::<Vec<_>>()})
+}
+
+/// Under each of `folders`, by ever shorter ends of its path, and then where it was compiled.
+fn read(path: &Path, folders: &[PathBuf]) -> Option<String> {
+    let parts: Vec<_> =
+        path.components().filter(|part| matches!(part, std::path::Component::Normal(_))).collect();
+    let ends = |folder: &PathBuf| {
+        Vec::from_iter((0..parts.len()).map(|from| folder.join(PathBuf::from_iter(&parts[from..]))))
+    };
+    // Records name the file, and a report may be passed on, so only source files are taken.
+    let is_source = path
+        .extension()
+        .is_some_and(|it| SOURCES.split(' ').any(|known| it.eq_ignore_ascii_case(known)));
+    let is_fit = |file: &PathBuf| {
+        is_source && file.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_FILE_BYTES)
+    };
+    let file = folders.iter().flat_map(ends).chain([path.into()]).find(is_fit)?;
+    Some(String::from_utf8_lossy(&std::fs::read(file).ok()?).into())
+}
+
+const SOURCES: &str =
+    "c cc cpp cu cuf cuh cxx f f03 f08 f90 f95 h hh hpp hxx inc inl ipp jl ptx py rs tcc";

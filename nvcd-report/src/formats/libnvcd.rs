@@ -1,0 +1,37 @@
+//! libnvcd's lines, from stored records.
+
+use super::{Doubts, note_unmeasured};
+use crate::Result;
+use crate::report::{Report, each_item};
+use nvcd_records::libnvcd::Lines;
+use nvcd_records::{Item, Plan};
+use rustc_hash::FxHashMap;
+use std::io::Write;
+
+const NO_EXTREMES: &str =
+    "the sampler reads only sums. For AVG, MAX and MIN, measure with --engine range";
+
+pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
+    note_unmeasured(report);
+    let (selection, mut doubts, mut printers) =
+        (&report.options.selection, Doubts::default(), FxHashMap::default());
+    each_item(&report.run, |process, item| {
+        let Item::Work(work) = item else { return Ok(()) };
+        if !selection.takes(&work.region, &work.kernel) {
+            return Ok(());
+        }
+        let lines = printers.entry((process, work.plan.id)).or_insert_with(|| {
+            let mut plan = Plan::clone(&work.plan);
+            plan.metrics.retain(|metric| selection.takes_metric(&metric.name));
+            if matches!(&*plan.engine, "sampler" | "timeline")
+                && plan.metrics.iter().any(|it| it.rollups.is_some())
+            {
+                doubts.say(NO_EXTREMES.into());
+            }
+            Lines::new(&plan)
+        });
+        Ok(out.write_all(
+            lines.text(&work.region, &work.reading, |doubt| doubts.say(doubt)).as_bytes(),
+        )?)
+    })
+}

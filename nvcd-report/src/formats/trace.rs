@@ -1,0 +1,193 @@
+//! Chrome's trace JSON, for Perfetto: kernels, regions and counter tracks.
+//!
+//! A region is drawn from its first kernel's start to its last one's end. Work that has no
+//! timestamps is laid end to end.
+
+use super::rates::Rates;
+use crate::Result;
+use crate::report::{Report, each_item};
+use nvcd_records::names::short_name;
+use nvcd_records::{Item, Quality, Row};
+use rustc_hash::FxHashMap;
+use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
+use std::io::Write;
+
+/// In nanoseconds, for a launch that was not timed.
+const UNKNOWN_LENGTH: u64 = 1000;
+/// The lane of regions. Streams' lanes come after it.
+const REGIONS: u64 = 1;
+
+struct Trace<'a> {
+    report: &'a Report<'a>,
+    out: &'a mut dyn Write,
+    separator: &'static str,
+    /// Times are given from here, since a double cannot hold them whole.
+    origin: u64,
+    /// By process and device. Each is a process of the trace.
+    gpus: BTreeMap<(usize, String), Gpu>,
+}
+
+#[derive(Default)]
+struct Gpu {
+    id: usize,
+    /// The end of its latest work.
+    reach: u64,
+    /// The end of its latest region, before which the next cannot be drawn.
+    regions_reach: u64,
+    /// From the outermost in, each with its start.
+    open: Vec<(String, u64)>,
+    streams: Vec<u32>,
+}
+
+pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
+    let mut origin = u64::MAX;
+    let has_samples = report.run.tally.plans().iter().any(|plan| plan.engine == "timeline");
+    each_item(&report.run, |_, item| {
+        if let Item::Work(nvcd_records::Work { reading, .. }) | Item::Sample(_, reading) = item {
+            origin = reading.at.map_or(origin, |[start, _]| origin.min(start));
+        }
+        Ok(())
+    })?;
+    write!(out, "{{\"displayTimeUnit\": \"ns\", \"traceEvents\": [")?;
+    let mut trace = Trace { report, out, separator: "", origin, gpus: BTreeMap::new() };
+    report.each_selected(|row| trace.launch(&row, !has_samples))?;
+    for mut gpu in std::mem::take(&mut trace.gpus) {
+        trace.close_regions(&mut gpu.1, 0)?;
+        trace.gpus.insert(gpu.0, gpu.1);
+    }
+    if has_samples {
+        trace.samples()?;
+    }
+    Ok(writeln!(trace.out, "\n]}}")?)
+}
+
+fn micro(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1000.0
+}
+
+impl Trace<'_> {
+    fn event(&mut self, event: Value) -> Result<()> {
+        Ok(write!(self.out, "{}\n{event}", std::mem::replace(&mut self.separator, ","))?)
+    }
+
+    fn name(&mut self, what: &str, (pid, tid): (usize, u64), name: &str) -> Result<()> {
+        self.event(json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}}))
+    }
+
+    /// The caller puts it back.
+    fn take_gpu(&mut self, key: &(usize, String), is_timed: bool) -> Result<Gpu> {
+        if let Some(gpu) = self.gpus.remove(key) {
+            return Ok(gpu);
+        }
+        let (header, id) = (&self.report.run.headers[key.0], self.gpus.len() + 1);
+        let ordinal = header.devices.iter().find(|it| it.uuid == key.1).map_or(0, |it| it.ordinal);
+        let who = header.rank.map_or(format!("pid {}", header.pid), |rank| format!("rank {rank}"));
+        let caveat = if is_timed { "" } else { ", with no timestamps: laid end to end" };
+        self.name(
+            "process_name",
+            (id, 0),
+            &format!("{}, {who}, GPU {ordinal}{caveat}", header.program),
+        )?;
+        self.name("thread_name", (id, REGIONS), "regions")?;
+        Ok(Gpu { id, ..Gpu::default() })
+    }
+
+    fn launch(&mut self, row: &Row, has_counters: bool) -> Result<()> {
+        let Some(launch) = row.launch.as_ref().filter(|_| row.launches > 0) else { return Ok(()) };
+        let key = (launch.process, launch.device.to_string());
+        let mut gpu = self.take_gpu(&key, launch.at.is_some())?;
+        let laid = [
+            gpu.reach,
+            gpu.reach.saturating_add(row.duration.map_or(UNKNOWN_LENGTH, |it| it as u64)),
+        ];
+        let [start, end] =
+            launch.at.map_or(laid, |at| at.map(|time| time.saturating_sub(self.origin)));
+
+        let path: Vec<&str> = row.region.split('/').filter(|_| !row.region.is_empty()).collect();
+        let kept = gpu.open.iter().zip(&path).take_while(|(open, name)| open.0 == **name).count();
+        self.close_regions(&mut gpu, kept)?;
+        let begun = start.max(gpu.regions_reach);
+        gpu.open.extend(path[kept..].iter().map(|name| (name.to_string(), begun)));
+        gpu.reach = gpu.reach.max(end);
+
+        let lane = REGIONS + 1 + u64::from(launch.stream);
+        if !gpu.streams.contains(&launch.stream) {
+            gpu.streams.push(launch.stream);
+            let name = if row.kernel.is_empty() {
+                "work".into()
+            } else {
+                format!("stream {}", launch.stream)
+            };
+            self.name("thread_name", (gpu.id, lane), &name)?;
+        }
+        let mut args = Map::from_iter([
+            ("kernel".into(), json!(row.kernel)),
+            ("launch".into(), json!(launch.n)),
+        ]);
+        for value in
+            row.values.iter().filter(|it| self.report.options.selection.takes_metric(&it.metric))
+        {
+            let name = match value.quality {
+                Quality::Exact => value.metric.clone(),
+                other => format!("{} ({})", value.metric, other.name()),
+            };
+            args.insert(name, json!(value.value));
+            if has_counters
+                && value.unit != "nanosecond"
+                && let Some(figure) = value.value
+            {
+                self.counter(gpu.id, &format!("{} of each launch", value.metric), start, figure)?;
+            }
+        }
+        let name = if row.kernel.is_empty() {
+            format!("{} launches", row.launches)
+        } else {
+            short_name(&row.kernel)
+        };
+        let (ts, dur) = (micro(start), micro(end.saturating_sub(start)));
+        self.event(json!({"ph": "X", "cat": "kernel", "name": name, "pid": gpu.id, "tid": lane, "ts": ts, "dur": dur, "args": args}))?;
+        self.gpus.insert(key, gpu);
+        Ok(())
+    }
+
+    fn close_regions(&mut self, gpu: &mut Gpu, kept: usize) -> Result<()> {
+        for (name, start) in gpu.open.split_off(kept) {
+            let (ts, dur) = (micro(start), micro(gpu.reach.saturating_sub(start)));
+            self.event(json!({"ph": "X", "cat": "region", "name": name, "pid": gpu.id, "tid": REGIONS, "ts": ts, "dur": dur}))?;
+            gpu.regions_reach = gpu.reach;
+        }
+        Ok(())
+    }
+
+    fn counter(&mut self, pid: usize, name: &str, time: u64, figure: f64) -> Result<()> {
+        self.event(json!({"ph": "C", "name": name, "pid": pid, "ts": micro(time), "args": {"value": figure}}))
+    }
+
+    fn samples(&mut self) -> Result<()> {
+        let (report, mut all_rates) = (self.report, FxHashMap::default());
+        each_item(&report.run, |process, item| {
+            let Item::Sample(plan, sample) = item else { return Ok(()) };
+            let key = (process, plan.device.clone());
+            let gpu = self.take_gpu(&key, true)?;
+            let rates = all_rates.entry((process, plan.id)).or_insert_with(|| {
+                Rates::new(&plan, |it| report.options.selection.takes_metric(it))
+            });
+            let start = sample.at.map_or(0, |[start, _]| start.saturating_sub(self.origin));
+            let is_read = sample.values.iter().all(Option::is_some);
+            for (track, figure) in rates.tracks.iter().zip(rates.of(&sample)) {
+                // A share of busy time has no value while the GPU idles, and a track would hold the last one.
+                if let Some(figure) = figure.or(is_read.then_some(0.0)) {
+                    self.counter(
+                        gpu.id,
+                        &format!("{} ({})", track.name, track.unit),
+                        start,
+                        figure,
+                    )?;
+                }
+            }
+            self.gpus.insert(key, gpu);
+            Ok(())
+        })
+    }
+}

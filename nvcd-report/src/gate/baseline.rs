@@ -1,0 +1,194 @@
+//! A run's totals as a small sorted file. docs/records.md describes it; old ones must stay readable.
+
+use crate::options::{Rows, name_of};
+use crate::{Error, Result, report};
+use nvcd_records::{By, Per, Quality, Row, Run};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
+
+const VERSION: u32 = 1;
+const MARK: &str = "nvcd_baseline";
+const MAX_BYTES: u64 = 256 << 20;
+
+pub struct Baseline {
+    pub header: Header,
+    /// By region and kernel, and then by metric.
+    pub rows: BTreeMap<(String, String), BTreeMap<String, (Figure, String)>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Header {
+    nvcd_baseline: u32,
+    pub by: String,
+    per: Per,
+    chips: BTreeSet<String>,
+    engines: BTreeSet<String>,
+    /// A file that was cut short would otherwise let anything pass.
+    lines: usize,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Figure {
+    pub value: Option<f64>,
+    pub quality: Quality,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Line {
+    region: String,
+    kernel: String,
+    metric: String,
+    #[serde(flatten)]
+    figure: Figure,
+    unit: String,
+}
+
+impl Baseline {
+    /// Of a run that is whole, since totals that lack some launches would look like an improvement.
+    pub fn of(run: &Run, by: Rows, rows: Vec<Row>, path: &Path) -> Result<Self> {
+        let fault = match () {
+            () if rows.iter().all(|row| row.launches == 0) => "has no measured launch",
+            () if !run.problems.is_empty() || !run.tally.faults.is_empty() => "is incomplete",
+            () => return Ok(Self::of_any(run, by, rows)),
+        };
+        Err(Error::Request(format!(
+            "cannot compare {}, which {fault}. Measure it again",
+            path.display()
+        )))
+    }
+
+    pub fn of_any(run: &Run, by: Rows, rows: Vec<Row>) -> Self {
+        let mut all = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for row in rows {
+            let figures = row
+                .values
+                .into_iter()
+                .map(|it| (it.metric, (Figure { value: it.value, quality: it.quality }, it.unit)));
+            all.entry((row.region, row.kernel)).or_default().extend(figures);
+        }
+        let header = Header {
+            nvcd_baseline: VERSION,
+            by: name_of(by),
+            per: run.headers[0].per,
+            chips: run.tally.plans().iter().map(|plan| plan.chip.clone()).collect(),
+            engines: run.tally.plans().iter().map(|plan| plan.engine.clone()).collect(),
+            lines: all.values().map(BTreeMap::len).sum(),
+        };
+        Self { header, rows: all }
+    }
+
+    /// A saved baseline, or a run, which is tallied `by` kernel or region.
+    pub fn read(path: &Path, by: Option<&str>) -> Result<Self> {
+        let fault =
+            |what: String| Error::Request(format!("the baseline {} {what}", path.display()));
+        if path.is_file() && read_start(path, 256).is_ok_and(|start| start.contains(MARK)) {
+            let text = read_start(path, MAX_BYTES)
+                .map_err(|cause| fault(format!("cannot be read: {cause}")))?;
+            let saved = Self::parse(&text).map_err(fault)?;
+            return match by.filter(|&by| by != saved.header.by) {
+                Some(by) => Err(fault(format!(
+                    "is by {}, not by {by}. Save it again with --by {by}",
+                    saved.header.by
+                ))),
+                None => Ok(saved),
+            };
+        }
+        let (tallied, by) = if by == Some("region") {
+            (By::Region, Rows::Region)
+        } else {
+            (By::Kernel, Rows::Kernel)
+        };
+        let run = report::read(path, tallied)?;
+        Self::of(&run, by, run.tally.rows().collect(), path)
+    }
+
+    fn parse(text: &str) -> std::result::Result<Self, String> {
+        let damaged = |cause: serde_json::Error| format!("is damaged: {cause}. Save it again");
+        let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde_json::Value>();
+        let first = values.next().transpose().map_err(damaged)?.unwrap_or_default();
+        if let Some(found) = first[MARK].as_u64().filter(|&found| found > VERSION.into()) {
+            return Err(format!(
+                "has version {found}, and this nvcd reads up to version {VERSION}. Use a newer nvcd-report"
+            ));
+        }
+        let mut saved =
+            Self { header: serde_json::from_value(first).map_err(damaged)?, rows: BTreeMap::new() };
+        for value in values {
+            let line: Line = value.and_then(serde_json::from_value).map_err(damaged)?;
+            saved
+                .rows
+                .entry((line.region, line.kernel))
+                .or_default()
+                .insert(line.metric, (line.figure, line.unit));
+        }
+        match (saved.rows.values().map(BTreeMap::len).sum::<usize>(), saved.header.lines) {
+            (found, stated) if found == stated && found > 0 => Ok(saved),
+            (found, stated) => {
+                Err(format!("has {found} values where its header says {stated}. Save it again"))
+            }
+        }
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+        writeln!(out, "{}", serde_json::to_string(&self.header)?)?;
+        for ((region, kernel), figures) in &self.rows {
+            for (metric, (figure, unit)) in figures.clone() {
+                let line =
+                    Line { region: region.clone(), kernel: kernel.clone(), metric, figure, unit };
+                writeln!(out, "{}", serde_json::to_string(&line)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn metrics(&self) -> Vec<&str> {
+        Vec::from_iter(
+            self.rows
+                .values()
+                .flat_map(BTreeMap::keys)
+                .map(String::as_str)
+                .collect::<BTreeSet<_>>(),
+        )
+    }
+
+    pub fn obstacle_to_comparing(&self, new: &Self) -> Option<String> {
+        let (base, new) = (&self.header, &new.header);
+        let listed = |names: &BTreeSet<String>| Vec::from_iter(names.clone()).join(" and ");
+        match () {
+            () if base.chips != new.chips => Some(format!(
+                "the base ran on {} and the new run on {}. Keep a baseline for each chip",
+                listed(&base.chips),
+                listed(&new.chips)
+            )),
+            () if base.engines != new.engines => Some(format!(
+                "the base used the {} engine and the new run the {} engine, whose DRAM traffic and times differ. Fix one with --engine",
+                listed(&base.engines),
+                listed(&new.engines)
+            )),
+            () if base.per != new.per => {
+                Some("the two were measured with different --per. Use the same".into())
+            }
+            () => None,
+        }
+    }
+}
+
+/// UTF-8, or the UTF-16 that PowerShell's `>` writes.
+fn read_start(path: &Path, most: u64) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(most).read_to_end(&mut bytes)?;
+    let wide = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&Vec::from_iter(
+            bytes.chunks_exact(2).map(|it| unit([it[0], it[1]])),
+        ))
+    };
+    let text = match bytes[..] {
+        [0xFF, 0xFE, ..] => wide(u16::from_le_bytes),
+        [0xFE, 0xFF, ..] => wide(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(&bytes).into(),
+    };
+    Ok(text.trim_start_matches('\u{FEFF}').into())
+}

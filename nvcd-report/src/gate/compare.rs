@@ -1,0 +1,101 @@
+//! Two runs side by side, with kernels matched by region and name.
+
+use super::Limit;
+use super::baseline::{Baseline, Figure};
+use nvcd_records::{Quality, is_same_metric};
+use serde::Serialize;
+
+/// From the worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Unknown,
+    Regressed,
+    Vanished,
+    New,
+    Improved,
+    Ok,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unknown => "cannot be compared",
+            Self::Regressed => "REGRESSED",
+            Self::Vanished => "VANISHED",
+            Self::New => "new",
+            Self::Improved => "improved",
+            Self::Ok => "ok",
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Change {
+    pub region: String,
+    pub kernel: String,
+    /// Empty for a kernel that only one side has.
+    pub metric: String,
+    pub unit: String,
+    pub base: Option<Figure>,
+    pub new: Option<Figure>,
+    /// As a share of the base.
+    pub relative: Option<f64>,
+    pub outcome: Outcome,
+}
+
+pub fn compare(
+    base: &Baseline,
+    new: &Baseline,
+    increase: &[Limit],
+    decrease: &[Limit],
+) -> Vec<Change> {
+    let whole = |(region, kernel): &(String, String), outcome| {
+        let (region, kernel, metric, unit) =
+            (region.clone(), kernel.clone(), String::new(), String::new());
+        Change { region, kernel, metric, unit, base: None, new: None, relative: None, outcome }
+    };
+    let mut changes = Vec::new();
+    for (place, before) in &base.rows {
+        let Some(after) = new.rows.get(place) else {
+            changes.push(whole(place, Outcome::Vanished));
+            continue;
+        };
+        for (metric, (base, unit)) in before {
+            let new = after
+                .get(metric)
+                .or_else(|| Some(after.iter().find(|it| is_same_metric(it.0, metric))?.1));
+            let usable =
+                |figure: &Figure| figure.value.filter(|_| figure.quality < Quality::Shared);
+            let both =
+                usable(base).zip(new.filter(|it| it.1 == *unit).and_then(|it| usable(&it.0)));
+            let outcome = both.map_or(Outcome::Unknown, |(base, new)| {
+                let exceeds = |limits: &[Limit], change| {
+                    limits.iter().any(|it| it.concerns(metric) && it.is_exceeded(base, change))
+                };
+                match () {
+                    () if exceeds(increase, new - base) || exceeds(decrease, base - new) => {
+                        Outcome::Regressed
+                    }
+                    () if exceeds(increase, base - new) || exceeds(decrease, new - base) => {
+                        Outcome::Improved
+                    }
+                    () => Outcome::Ok,
+                }
+            });
+            let relative = both
+                .map(|(base, new)| if new == base { 0.0 } else { (new - base) / base.abs() })
+                .filter(|it| it.is_finite());
+            let (metric, unit, base, new) =
+                (metric.clone(), unit.clone(), Some(*base), new.map(|it| it.0));
+            changes.push(Change { metric, unit, base, new, relative, ..whole(place, outcome) });
+        }
+    }
+    changes.extend(
+        new.rows
+            .keys()
+            .filter(|place| !base.rows.contains_key(place))
+            .map(|place| whole(place, Outcome::New)),
+    );
+    changes
+}

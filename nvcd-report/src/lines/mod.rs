@@ -1,0 +1,107 @@
+//! Rows for source lines and instructions, from a run that was measured per line.
+
+mod findings;
+
+pub use findings::{FAULTS, Finding, NO_LINES, instruction_mix};
+
+use crate::Result;
+use crate::options::Rows;
+use crate::report::each_item;
+use nvcd_records::{Doubt, Evaluator, Instruction, Item, Plan, Reading, Row, Run, SourcePlace};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+/// The region and the kernel.
+type Owner = (Rc<str>, Rc<str>);
+
+/// A kernel's counts for each place.
+struct Counts {
+    plan: Rc<Plan>,
+    /// False for a counter that some chip lacks.
+    is_counted: Vec<bool>,
+    places: BTreeMap<SourcePlace, Vec<f64>>,
+}
+
+fn add_up(run: &Run, by: Rows) -> Result<FxHashMap<Owner, Counts>> {
+    let mut kernels = FxHashMap::<Owner, Counts>::default();
+    each_item(run, |_, item| {
+        let Item::Work(work) = item else { return Ok(()) };
+        let width = work.reading.values.len();
+        let fresh = || Counts {
+            plan: work.plan.clone(),
+            is_counted: vec![true; width],
+            places: BTreeMap::new(),
+        };
+        let counts = kernels.entry((work.region, work.kernel)).or_insert_with(fresh);
+        counts
+            .is_counted
+            .iter_mut()
+            .zip(&work.reading.values)
+            .for_each(|(is, value)| *is &= value.is_some());
+        for code in &work.reading.code {
+            let function = nvcd_records::names::demangle(&code.function);
+            for Instruction(offset, line, values) in &code.instructions {
+                let line = Some(*line).filter(|_| code.file.is_some());
+                let offset = Some(*offset).filter(|_| by == Rows::Instruction || line.is_none());
+                let place = SourcePlace {
+                    file: code.file.clone(),
+                    line,
+                    function: function.clone(),
+                    offset,
+                };
+                let sums = counts.places.entry(place).or_insert_with(|| vec![0.0; width]);
+                sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += value as f64);
+            }
+        }
+        Ok(())
+    })?;
+    Ok(kernels)
+}
+
+/// The run must be tallied by kernel. With no line information, each instruction is a row.
+pub fn rows(run: &Run, by: Rows) -> Result<Vec<Row>> {
+    let (mut kernels, mut rows) = (add_up(run, by)?, Vec::new());
+    for kernel in run.tally.rows() {
+        let counts =
+            kernels.remove(&(kernel.region.as_str().into(), kernel.kernel.as_str().into()));
+        let (Some(counts), Some(whole)) =
+            (counts, kernel.values.first().filter(|it| it.coverage > 0.0))
+        else {
+            // It was never counted, and its row says why.
+            rows.push(Row {
+                source: Some(SourcePlace {
+                    function: kernel.kernel.clone(),
+                    ..SourcePlace::default()
+                }),
+                ..kernel
+            });
+            continue;
+        };
+        // Lines are scaled over unmeasured launches as their kernel is.
+        let doubts =
+            Vec::from_iter(whole.reason.clone().map(|reason| Doubt::new(whole.quality, reason)));
+        let evaluator = Evaluator::new(&counts.plan, run.tally.plans());
+        for (place, sums) in counts.places {
+            let scaled =
+                |(sum, is_counted): (f64, &bool)| is_counted.then_some(sum / whole.coverage);
+            let values = sums.into_iter().zip(&counts.is_counted).map(scaled).collect();
+            let mut values = evaluator.values(&[Reading {
+                values,
+                doubts: doubts.clone(),
+                ..Reading::default()
+            }]);
+            values.iter_mut().for_each(|value| value.coverage *= whole.coverage);
+            let (region, name) = (kernel.region.clone(), kernel.kernel.clone());
+            rows.push(Row {
+                source: Some(place),
+                region,
+                kernel: name,
+                values,
+                launch: None,
+                ..kernel
+            });
+        }
+    }
+    Ok(rows)
+}

@@ -1,0 +1,58 @@
+//! Where a report goes, and what is said beside it.
+
+use crate::{Error, Result};
+use nvcd_records::names::printable;
+use nvcd_records::table::Style;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::Path;
+
+pub fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "nvcd-report: {}", printable(message));
+}
+
+pub fn style(output: Option<&Path>, full_names: bool) -> Style {
+    let terminal = terminal_size::terminal_size_of(io::stdout()).filter(|_| output.is_none());
+    Style { full_names, ..Style::for_width(terminal.map(|(width, _)| width.0.into())) }
+}
+
+/// To a file, which a failure leaves as it was, or else to stdout.
+pub fn write_to(
+    path: Option<&Path>,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    let Some(path) = path else {
+        return match buffered(io::stdout().lock(), write) {
+            // A reader that has seen enough, such as `head`, is no fault.
+            Err(Error::Write(cause)) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),
+            other => other,
+        };
+    };
+    if path.is_file() && nvcd_records::read_header(path).is_ok() {
+        let path = path.display();
+        return Err(Error::Request(format!(
+            "{path} holds records, which a report never replaces. Choose another file"
+        )));
+    }
+    replace(path, write).map_err(|error| match error {
+        Error::Write(cause) => Error::Request(format!("cannot write {}: {cause}", path.display())),
+        other => other,
+    })
+}
+
+fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    // A device, a pipe or a link is written through.
+    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        return buffered(File::create(path)?, write);
+    }
+    let partial = path.with_file_name(format!(".nvcd-report-{}", std::process::id()));
+    let written =
+        buffered(File::create(&partial)?, write).and_then(|()| Ok(fs::rename(&partial, path)?));
+    written.inspect_err(|_| _ = fs::remove_file(&partial))
+}
+
+fn buffered(sink: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, sink);
+    write(&mut out)?;
+    Ok(out.flush()?)
+}

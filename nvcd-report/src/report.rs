@@ -1,0 +1,116 @@
+//! A run as the user asked to see it: one source of rows for every printer.
+
+use crate::options::{Options, Rows};
+use crate::output::say;
+use crate::select::Order;
+use crate::{Error, Result, lines};
+use nvcd_records::{By, Item, Per, Row, Run, Walk, metrics_of};
+use std::path::Path;
+
+pub struct Report<'a> {
+    pub run: Run,
+    pub by: Rows,
+    pub options: &'a Options,
+    order: Option<Order>,
+}
+
+/// Says what is wrong with it, if anything is.
+pub fn read(path: &Path, by: By) -> Result<Run> {
+    let run = Run::read(path, by)?;
+    run.tally.faults.iter().chain(&run.tally.notes).chain(&run.problems).for_each(|it| say(it));
+    Ok(run)
+}
+
+impl<'a> Report<'a> {
+    pub fn read(path: &Path, by: Rows, options: &'a Options) -> Result<Self> {
+        let tallied = match by {
+            Rows::Region => By::Region,
+            Rows::Rank => By::Rank,
+            _ => By::Kernel,
+        };
+        let run = read(path, tallied)?;
+        let per = run.headers[0].per;
+        if matches!(by, Rows::Line | Rows::Instruction) && per != Per::Line {
+            return Err(Error::Request(format!(
+                "{} has no counts for lines. Measure with `nvcd-run --per line`",
+                path.display()
+            )));
+        }
+        if options.selection.picks_kernels() && (by == Rows::Region || per == Per::Region) {
+            return Err(Error::Request("a region's values are of all its kernels, so kernels cannot be picked. Use --region".into()));
+        }
+        let known: Vec<&str> = metrics_of(run.tally.plans()).iter().map(|it| &*it.name).collect();
+        options.selection.check_metrics(&known)?;
+        let is_ordered = options.top.is_some() || options.reverse;
+        let key = options.sort.as_deref().or(is_ordered.then_some("time"));
+        let order = key.map(|key| Order::new(key, options.reverse, &known)).transpose()?;
+        Ok(Self { run, by, options, order })
+    }
+
+    /// Has rows come longest first, unless they are launches or the user chose an order.
+    pub fn ranked(mut self) -> Result<Self> {
+        if self.order.is_none() && self.by != Rows::Launch {
+            self.order = Some(Order::new("time", false, &[])?);
+        }
+        Ok(self)
+    }
+
+    /// Launches come in bounded memory, unless they are sorted with no `--top`.
+    pub fn each_row(&self, mut take: impl FnMut(Row) -> Result<()>) -> Result<()> {
+        let selection = &self.options.selection;
+        let mut give = |mut row: Row| {
+            row.values.retain(|value| selection.takes_metric(&value.metric));
+            take(row)
+        };
+        let Some(order) = &self.order else { return self.each_selected(give) };
+        let (top, mut rows) = (self.options.top.map_or(usize::MAX, |top| top as usize), Vec::new());
+        let keep_top = |rows: &mut Vec<Row>| {
+            rows.sort_by(|a, b| order.compare(a, b));
+            rows.truncate(top);
+        };
+        self.each_selected(|row| {
+            rows.push(row);
+            if rows.len() / 2 > top.max(1024) {
+                keep_top(&mut rows);
+            }
+            Ok(())
+        })?;
+        keep_top(&mut rows);
+        rows.into_iter().try_for_each(&mut give)
+    }
+
+    /// With all their metrics, and in no chosen order.
+    pub fn each_selected(&self, mut take: impl FnMut(Row) -> Result<()>) -> Result<()> {
+        let selected = |row: Row| match self.options.selection.takes(&row.region, &row.kernel) {
+            true => take(row),
+            false => Ok(()),
+        };
+        match self.by {
+            Rows::Launch => self.run.each_launch(selected),
+            Rows::Line | Rows::Instruction => {
+                lines::rows(&self.run, self.by)?.into_iter().try_for_each(selected)
+            }
+            _ => self.run.tally.rows().try_for_each(selected),
+        }
+    }
+
+    pub fn rows(&self) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        self.each_row(|row| {
+            rows.push(row);
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+}
+
+/// Every reading and sample of the run as it is stored, with the index of its process's header.
+pub fn each_item(run: &Run, mut take: impl FnMut(usize, Item) -> Result<()>) -> Result<()> {
+    for (process, file) in run.files.iter().enumerate() {
+        let mut walk = Walk::open(file)?;
+        while let Some(item) = walk.next_item()? {
+            take(process, item)?;
+        }
+    }
+    Ok(())
+}

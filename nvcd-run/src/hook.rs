@@ -1,0 +1,52 @@
+//! Finds libnvcd_hook.so, or unpacks the copy that this program carries.
+
+use nvcd_core::entry::hook::FILE_NAME;
+use nvcd_core::{Error, Result, os};
+use std::fs::{self, DirBuilder};
+use std::hash::{DefaultHasher, Hasher};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+/// Empty unless build.rs made one.
+const EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/embedded-hook"));
+
+pub fn find() -> Result<PathBuf> {
+    let own = std::env::current_exe().map_err(Error::file("find", "nvcd-run"))?;
+    let folder = own.parent().unwrap_or(Path::new("/"));
+    let places = [folder.join(FILE_NAME), folder.with_file_name("lib").join(FILE_NAME)];
+    match places.into_iter().find(|place| place.is_file()) {
+        Some(hook) => Ok(hook),
+        None if !EMBEDDED.is_empty() => unpacked(),
+        None => Err(Error::Request(format!(
+            "{FILE_NAME} is neither in {} nor in ../lib. Build the whole workspace: `cargo build --release`",
+            folder.display()
+        ))),
+    }
+}
+
+/// Into a private folder named by its content, so that releases never meet.
+fn unpacked() -> Result<PathBuf> {
+    let cure = "Set XDG_CACHE_HOME to a folder that you can write";
+    let cache = os::cache_folder()
+        .ok_or_else(|| Error::Request(format!("there is nowhere to unpack the hook. {cure}")))?;
+    let mut hasher = DefaultHasher::new();
+    hasher.write(EMBEDDED);
+    let folder = cache.join(format!("hook-{:016x}", hasher.finish()));
+    let hook = std::path::absolute(folder.join(FILE_NAME)).map_err(Error::file("find", &folder))?;
+    if fs::read(&hook).is_ok_and(|found| found == EMBEDDED) {
+        return Ok(hook);
+    }
+    // Renamed into place, since the ranks of a job all get here at once.
+    let partial = folder.join(format!("partial-{}-{}", os::host_name(), std::process::id()));
+    let written = DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&folder)
+        .and_then(|()| fs::write(&partial, EMBEDDED))
+        .and_then(|()| fs::rename(&partial, &hook));
+    written.map_err(|cause| {
+        Error::Request(format!("cannot unpack the hook into {}: {cause}. {cure}", folder.display()))
+    })?;
+    let _ = std::os::unix::fs::symlink(FILE_NAME, folder.join("libnvcdhook.so"));
+    Ok(hook)
+}

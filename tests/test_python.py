@@ -1,0 +1,113 @@
+"""The Python module. Each script runs in a process of its own, and asserts for itself."""
+
+import sys
+import textwrap
+
+import pytest
+from harness import ROOT, WARPS
+
+PREAMBLE = f"import nvcd, pytest\nfrom driver import launch\nWARPS = {WARPS!r}\n"
+
+
+def python(machine, script):
+    paths = [ROOT / "python", ROOT / "tests/programs", machine.env.get("PYTHONPATH", "")]
+    machine.env["PYTHONPATH"] = ":".join(map(str, paths))
+    return [sys.executable, "-Werror::UserWarning", "-c", PREAMBLE + textwrap.dedent(script)]
+
+
+def test_measuring_any_number_of_times(machine):
+    script = """
+        for turn in range(2):
+            launch(100)
+            with nvcd.measure(WARPS) as sampled:
+                launch(1)
+                with nvcd.region("a"):
+                    launch(2 + turn)
+            assert [(it.region, it[WARPS].value) for it in sampled.rows] == [("", 1), ("a", 2 + turn)]
+            assert (sampled.total(WARPS).value, sampled.launches["seen"]) == (3 + turn, 2)
+
+            with nvcd.measure(["threads_launched"], engine="range", per="region") as ranged:
+                launch(1), launch(2)
+            assert [(it.metric, it.value) for it in ranged.rows[0].values] == [("threads_launched", 96)]
+        assert [row[WARPS].value for row in sampled.grouped("launch").rows] == [1, 3]
+        assert "idle" in str(sampled)
+    """
+    assert machine.run(python(machine, script)).said() == []
+
+
+def test_the_counters_are_free_between_measurements(machine):
+    script = """
+        import subprocess
+        with nvcd.measure() as result:
+            launch(1)
+        assert result.total("instructions").quality == "exact"
+        subprocess.run(["nvcd-info", "--check"], check=True)
+    """
+    assert "counted exactly" in machine.run(python(machine, script)).out
+
+
+def test_a_measurement_sets_the_launchers_aside(machine):
+    script = """
+        step = nvcd.region("step")(launch)
+        step(1)
+        with nvcd.measure("threads_launched", output="100% mine"):
+            step(2)
+        step(4)
+    """
+    result = machine.nvcd_run(f"-e {WARPS}", python(machine, script))
+    assert machine.values() == {"step:idle": 5}
+    assert machine.values("threads_launched", run="100% mine") == {"step:idle": 64}
+    assert "3 launches: 2 measured, 1 filtered out" in result.err
+
+
+@pytest.mark.fake_only
+class TestOnTheFake:
+    def test_faults_are_raised_before_the_block_and_leave_measuring_possible(self, machine):
+        script = """
+            def refused(message, *metrics, **choices):
+                with pytest.raises(nvcd.Error, match=message), nvcd.measure(*metrics, **choices):
+                    raise SystemExit("the block ran")
+
+            refused("nearest are sm__warps_launched", "sm__warps_lunched")
+            refused("Use nvcd-run", passes="rerun")
+            with pytest.raises(ZeroDivisionError), nvcd.measure(WARPS, output="kept") as result:
+                refused("do not nest")
+                with pytest.raises(nvcd.Error, match="only after"):
+                    result.rows
+                launch(5), 1 / 0
+            refused("already holds a run", output="kept")
+            assert nvcd.load("kept").total(WARPS).value == 5
+        """
+        assert machine.run(python(machine, script)).said() == []
+
+    def test_a_block_that_loses_launches_warns(self, machine):
+        script = """
+            with pytest.warns(match="busy"), nvcd.measure(WARPS, engine="range") as result:
+                launch(1)
+            assert (result.total(WARPS).value, result.complete) == (None, False)
+        """
+        result = machine.run(python(machine, script), FAKE_FAIL="cuptiRangeProfilerEnable:26")
+        assert result.times_said("busy") == 1
+
+    def test_exiting_inside_a_block_stores_its_records(self, machine):
+        script = 'nvcd.measure(WARPS, output="run").__enter__(); launch(3)'
+        machine.run(python(machine, script))
+        assert (machine.values(), machine.report()["complete"]) == ({"idle": 3}, True)
+
+    def test_with_no_gpu(self, machine):
+        script = """
+            assert nvcd.region("a\\0b")(lambda: 7)() == 7
+            with pytest.raises(nvcd.Error, match="no NVIDIA driver"), nvcd.measure():
+                pass
+            with pytest.raises(nvcd.Error, match="cannot read"):
+                nvcd.load("nowhere")
+        """
+        assert len(machine.without_gpu().run(python(machine, script)).said()) == 1
+
+    def test_a_data_frame(self, machine):
+        machine.measure("k=1 push=a k=2 pop", f"-m never=1/({WARPS}-{WARPS})")
+        script = """
+            frame = nvcd.load("run", by="launch").to_pandas().set_index(["launch", "metric"])
+            print(frame.value[1, WARPS], frame.region[1, WARPS], frame.value[1, "never"])
+        """
+        assert machine.run(python(machine, script)).out == "2.0 a nan\n"
