@@ -13,3 +13,6 @@
 /* Drivers before CUDA 11.4 have only this form, whose name the header gives to the newer one. */
 #undef cuDeviceGetUuid
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev);
+/* Likewise before CUDA 11.0. */
+#undef cuDevicePrimaryCtxRelease
+CUresult cuDevicePrimaryCtxRelease(CUdevice dev);

@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent
 ON_GPU = os.environ.get("TEST_ON_GPU") == "1"
 BIN = Path(os.environ.get("TEST_BIN", ROOT / "target/debug")).resolve()
 BUILD = Path(os.environ.get("TEST_BUILD", ROOT / "target/test-programs")).resolve()
+RECORDED = ROOT / "tests/recorded/v1"
 HOOK = BIN / "libnvcd_hook.so"
 CUDA_HOME = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 
@@ -112,7 +113,7 @@ class Machine:
     def __init__(self, folder):
         self.folder = folder
         kept = os.environ.items()
-        self.env = {k: v for k, v in kept if not k.startswith(("NVCD_", "BENCH_", "FAKE_"))}
+        self.env = {k: v for k, v in kept if not k.startswith(("NVCD_", "BENCH_", "FAKE_", "COLUMNS"))}
         self.env["PATH"] = f"{BIN}:{self.env['PATH']}"
         self.env["XDG_CONFIG_HOME"] = str(folder / "config")
         self.env |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}

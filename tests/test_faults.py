@@ -17,7 +17,7 @@ UNFIT = [
     ({"FAKE_FAIL": "cuptiProfilerInitialize:43"}, "MIG"),
     ({"FAKE_QUIRKS": "mps"}, "nvidia-cuda-mps-control"),
     ({"FAKE_QUIRKS": "wsl"}, "WSL"),
-    ({"FAKE_GPUS": "GV100"}, "compute capability 7.0"),
+    ({"FAKE_GPUS": "GV100"}, "pip install nvidia-cuda-cupti-cu12"),
     ({"NVCD_CUPTI_PATH": "/none/libcupti.so"}, "pip install"),
     ({"FAKE_DRIVER": "12040"}, "the driver for CUDA 12"),
 ]

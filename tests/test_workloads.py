@@ -106,7 +106,12 @@ def test_every_case_in_two_passes(machine, case, way):
 
 
 def test_several_passes_agree_with_ncu(machine):
-    names = [INSTRUCTIONS, THREAD_INSTRUCTIONS, "l1tex__t_sectors.sum", "l1tex__t_requests.sum"]
+    names = [
+        INSTRUCTIONS,
+        THREAD_INSTRUCTIONS,
+        "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum",
+        "smsp__inst_executed_op_branch.sum",
+    ]
     ncu = under_ncu(machine, ",".join(names), known("mixed 1"))
     ncu = {name: [value for _, metric, value in ncu if metric == name] for name in names}
     for way in ["replay", "rerun"]:

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 pub type Result<T> = std::result::Result<T, Error>;
 
 pub const INSTALL_CUPTI: &str = "Install CUPTI 12.6 update 2 or newer (`pip install nvidia-cuda-cupti==13.0.85`, \
-    or `nvidia-cuda-cupti-cu12` for a driver older than 580), or name a libcupti file in NVCD_CUPTI_PATH";
+    or `nvidia-cuda-cupti-cu12` for a driver older than 580 or a V100), or name a libcupti file in NVCD_CUPTI_PATH";
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -23,6 +23,12 @@ pub enum Error {
     NoSuchDevice { asked: u32, visible: u32 },
     #[error("no usable CUPTI was found{0}. {INSTALL_CUPTI}")]
     NoCupti(String),
+    #[error(
+        "{chip} is read through the Event and Metric API, which {} does not give it. Install CUPTI 12 \
+         (`pip install nvidia-cuda-cupti-cu12`, or `nvidia-cuda-cupti-cu11` for a driver older than 525), or name such a file in NVCD_CUPTI_PATH",
+        cupti.display()
+    )]
+    NoEventApi { chip: String, cupti: PathBuf },
     #[error("{library} is too old: it has no {symbol}. {cure}")]
     TooOld { library: String, symbol: &'static str, cure: &'static str },
     #[error("{} ({call}: {name})", cupti_cause_and_cure(*code))]
@@ -61,6 +67,10 @@ impl Error {
             Self::Cupti { code, .. } => Some(*code),
             _ => None,
         }
+    }
+
+    pub fn is_clash_of_apis(&self) -> bool {
+        self.cupti_code() == Some(sys::CUPTI_ERROR_OLD_PROFILER_API_INITIALIZED)
     }
 
     /// The cause without the cure, to stand beside each missing value.
@@ -115,6 +125,9 @@ fn cupti_cause_and_cure(code: u32) -> String {
         }
         sys::CUPTI_ERROR_SLI_DEVICE_NOT_SUPPORTED => {
             "counters cannot be read with SLI on. Turn it off"
+        }
+        sys::CUPTI_ERROR_OLD_PROFILER_API_INITIALIZED => {
+            "CUPTI cannot read GPUs from before and after Volta in one process. Measure one kind at a time, with --devices"
         }
         sys::CUPTI_ERROR_OUT_OF_MEMORY => {
             "CUPTI ran out of memory. Ask for fewer counters, or leave the GPU more room"

@@ -3,7 +3,7 @@
 use crate::catalog::Chip;
 use crate::cupti::kernels::Gpu;
 use crate::cupti::range::{Mode, RangeProfiler};
-use crate::cupti::{Cupti, Driver};
+use crate::cupti::{Cupti, Driver, event_groups};
 use crate::error::{Error, Result};
 
 const PTX: &str = include_str!("../data/known.ptx");
@@ -54,13 +54,30 @@ pub fn try_counting(
     let (kernel, buffer) =
         (gpu.compile(PTX, step.kernel)?, gpu.zeros((step.blocks * THREADS) as usize)?);
     driver.synchronize()?;
-    let mut profiler =
-        RangeProfiler::new(cupti, gpu.context, chip.configure([WARPS])?, Mode::User, 1)?;
-    profiler.start()?;
-    profiler.push()?;
-    gpu.launch(&kernel, step.blocks, THREADS, &buffer)?;
-    profiler.pop()?;
-    match profiler.stop()?.unwrap_or_default().concat()[..] {
+    let (context, launch) =
+        (gpu.primary.context, || gpu.launch(&kernel, step.blocks, THREADS, &buffer));
+    let counted: Vec<Option<f64>> = match &chip.legacy {
+        Some(legacy) => {
+            let mut groups = legacy.groups(context, ordinal, &legacy.counted([WARPS])?)?;
+            groups.enable(event_groups::Mode::Kernel)?;
+            launch().and_then(|()| driver.synchronize())?;
+            groups
+                .read()?
+                .iter()
+                .flat_map(|pass| pass.values())
+                .map(|it| it.is_valid().then(|| it.total() as f64))
+                .collect()
+        }
+        None => {
+            let mut profiler =
+                RangeProfiler::new(cupti, context, chip.configure([WARPS])?, Mode::User, 1)?;
+            profiler.start()?;
+            profiler.push()?;
+            launch().and_then(|()| profiler.pop())?;
+            profiler.stop()?.unwrap_or_default().concat()
+        }
+    };
+    match counted[..] {
         [Some(warps)] if warps == step.warps() => Ok(()),
         ref other => Err(Error::Unsupported(format!(
             "a launch of {} warps was counted as {other:?}. Try another CUPTI, with NVCD_CUPTI_PATH",

@@ -1,6 +1,7 @@
 //! What one name means on one chip.
 
 use crate::Answer;
+use nvcd_core::catalog::legacy::ABOUT_LETTERS;
 use nvcd_core::catalog::sets::Set;
 use nvcd_core::catalog::{Catalog, Origin, Resolved, domains, old_names};
 use nvcd_core::request::Request;
@@ -10,8 +11,8 @@ use nvcd_records::names::printable;
 use serde_json::json;
 
 pub fn explain(catalog: &Catalog, name: &str) -> Result<Answer> {
-    if let Some(unit) = domains::unit_named_by(&name.to_lowercase()) {
-        return domain(catalog, unit);
+    if let Some(name) = domains::domain_named_by(&name.to_lowercase()) {
+        return domain(catalog, name);
     }
     match (
         catalog.resolve_name(name, Origin::Event),
@@ -24,40 +25,47 @@ pub fn explain(catalog: &Catalog, name: &str) -> Result<Answer> {
     }
 }
 
-fn domain(catalog: &Catalog, unit: &str) -> Result<Answer> {
-    let (units, name, chip) =
-        (crate::groups::units(catalog), domains::domain_name(unit), &catalog.chip.name);
-    let Some(count) = units.get(unit) else {
-        let known: Vec<String> = units.keys().map(|unit| domains::domain_name(unit)).collect();
+fn domain(catalog: &Catalog, name: &str) -> Result<Answer> {
+    let (domains, chip, is_old) =
+        (catalog.domains(), &catalog.chip.name, catalog.chip.legacy.is_some());
+    let Some(domain) = domains.iter().find(|domain| domain.name == name) else {
+        let known: Vec<&str> = domains.iter().map(|domain| &*domain.name).collect();
+        let why = if is_old {
+            ABOUT_LETTERS
+        } else {
+            "Older GPUs had letters, and today's have hardware units."
+        };
         return Err(Error::Request(format!(
-            "{chip} has no {name}. Its domains are hardware units, where older GPUs had letters: {}",
+            "{chip} has no {name}. {why} Its domains are {}",
             known.join(", ")
         )));
     };
-    let about = domains::describe(unit);
+    let (about, count) = (&domain.about, domain.counters.len());
+    let rest = match is_old {
+        true => format!("events:\n  {}\n{ABOUT_LETTERS}", domain.counters.join("\n  ")),
+        false => format!("counters: see `--list ^{}__`.", domains::unit_of(domain.counters[0])),
+    };
     Ok(Answer {
-        text: format!(
-            "{name} is {about}.\nOn {chip} it has {count} counters: see `--list ^{unit}__`.\n"
-        ),
+        text: format!("{name} is {about}.\nOn {chip} it has {count} {rest}\n"),
         json: json!({"name": name, "kind": "domain", "description": about, "counters": count}),
     })
 }
 
 fn of_metric(catalog: &Catalog, metric: &Resolved) -> Result<Answer> {
     let (name, inputs) = (&metric.name, metric.formula.names());
-    let passes = catalog.chip.passes(&inputs);
+    let counted = catalog.chip.count_passes(&inputs);
+    let passes = counted.as_ref().ok();
     let mut text = format!("{name} = {}\n", metric.formula);
     let mut line = |label: &str, value: &str| text += &format!("  {label:9}{value}\n");
-    if old_names::find(name, Origin::Event).is_some() {
+    if catalog.chip.legacy.is_none() && old_names::find(name, Origin::Event).is_some() {
         line("origin", "an old name, of nvprof and libnvcd, in its old unit");
     }
     line("unit", if metric.unit.is_empty() { "none" } else { &metric.unit });
-    line(
-        "passes",
-        &passes.map_or("its counters cannot share a configuration".into(), |passes| {
-            passes.to_string()
-        }),
-    );
+    match &counted {
+        Ok(passes) => line("passes", &passes.to_string()),
+        Err(error) if catalog.chip.legacy.is_some() => line("passes", &error.cause()),
+        Err(_) => line("passes", "its counters cannot share a configuration"),
+    }
     if let Some(doubt) = &metric.doubt {
         line("quality", &format!("{}: {}", doubt.quality.name(), doubt.reason));
     }

@@ -25,6 +25,7 @@ pub fn list(catalog: &Catalog, pattern: &str) -> Result<Answer> {
             Kind::Counter => "counter",
             Kind::Ratio => "ratio",
             Kind::Throughput => "throughput",
+            Kind::Metric => "metric",
         };
         found.push((
             base.name.clone(),
@@ -32,7 +33,10 @@ pub fn list(catalog: &Catalog, pattern: &str) -> Result<Answer> {
             catalog.properties(&base.with_default_suffix())?.description,
         ));
     }
-    for old in old_names::ALL.iter().filter(|old| regex.is_match(&old.name)) {
+    for old in old_names::ALL
+        .iter()
+        .filter(|old| catalog.chip.legacy.is_none() && regex.is_match(&old.name))
+    {
         if let Ok(metric) = catalog.resolve_name(&old.name, old.kind) {
             let kind = if old.kind == Origin::Event { "old event" } else { "old metric" };
             found.push((old.name.clone(), kind, metric.formula.to_string()));

@@ -1,5 +1,6 @@
 //! The device or the chip that a question is about.
 
+use nvcd_core::catalog::legacy::{ABOUT_LETTERS, Planning};
 use nvcd_core::catalog::{Catalog, Chip};
 use nvcd_core::cupti::host::Profiler;
 use nvcd_core::cupti::{Cupti, Driver};
@@ -9,26 +10,30 @@ use nvcd_records::Device;
 pub struct Target {
     pub chip: Chip,
     pub device: Option<Device>,
+    _planning: Option<Planning>,
 }
 
 impl Target {
     /// Never empty. With neither a chip nor a device, every device.
     pub fn find(chip: Option<&str>, device: Option<u32>, profiler: Profiler) -> Result<Vec<Self>> {
+        let target = |chip: Chip, device| {
+            if profiler == Profiler::Sampler {
+                chip.require_turing("--engine sampler")?;
+            }
+            Ok(Self { _planning: chip.begin_planning(None)?, chip: chip.under(profiler), device })
+        };
         if let Some(name) = chip {
-            return Ok(vec![Self {
-                chip: Chip::new(Cupti::get(None)?, name, profiler)?,
-                device: None,
-            }]);
+            return Ok(vec![target(Chip::named(name)?, None)?]);
         }
         let driver = Driver::start()?;
         let devices = devices(driver, device)?;
         let cupti = Cupti::get(Some(driver))?;
-        devices
-            .into_iter()
-            .map(|device| {
-                Ok(Self { chip: Chip::of(cupti, &device)?.under(profiler), device: Some(device) })
-            })
-            .collect()
+        devices.into_iter().map(|device| target(Chip::of(cupti, &device)?, Some(device))).collect()
+    }
+
+    /// What a listing of its domains should end with.
+    pub fn footnote(&self) -> String {
+        self.chip.legacy.as_ref().map_or(String::new(), |_| format!("{ABOUT_LETTERS}\n"))
     }
 
     pub fn catalog(&self) -> Result<Catalog> {

@@ -214,6 +214,14 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// Has `doubt` concern `position`, beside any others that it concerns already.
+    pub fn add_doubt(&mut self, position: usize, doubt: Doubt) {
+        match self.doubts.iter_mut().find(|it| it.reason == doubt.reason && !it.only.is_empty()) {
+            Some(known) => known.only.push(position),
+            None => self.doubts.push(Doubt { only: vec![position], ..doubt }),
+        }
+    }
+
     /// The value at a position with the worst doubt about it, or why there is none.
     pub(crate) fn value(&self, position: usize) -> Result<(f64, Option<&Doubt>), Reason> {
         let doubts = self.doubts.iter().filter(|doubt| doubt.concerns(position));

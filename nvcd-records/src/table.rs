@@ -107,7 +107,7 @@ pub fn place(source: &SourcePlace) -> String {
     })
 }
 
-/// The launches, each metric, and the verdict.
+/// The verdict, the launches and each metric.
 pub fn figures(rows: &[Row]) -> Vec<Column> {
     let metrics = rows.first().into_iter().flat_map(|row| row.values.iter().enumerate());
     let metric = |(at, value): (usize, &Value)| {
@@ -121,11 +121,7 @@ pub fn figures(rows: &[Row]) -> Vec<Column> {
         Verdict::of(row).map_or(String::new(), verdict)
     });
     let launches = Column::new("launches", Kind::Number, rows, |row| grouped(row.launches as f64));
-    [launches]
-        .into_iter()
-        .chain(metrics.map(metric))
-        .chain(Some(verdicts).filter(Column::is_used))
-        .collect()
+    [verdicts, launches].into_iter().filter(Column::is_used).chain(metrics.map(metric)).collect()
 }
 
 /// Metrics go side by side, in several blocks if need be, or else one under another.

@@ -1,7 +1,7 @@
 //! Finds a bad request or an unfit machine before the program starts.
 
 use nvcd_core::Result;
-use nvcd_core::catalog::Chip;
+use nvcd_core::catalog::{Catalog, Chip};
 use nvcd_core::cupti::{Cupti, Driver};
 use nvcd_core::plan::{Options, Progress, Schedule};
 use nvcd_core::request::variables::Variables;
@@ -20,7 +20,7 @@ pub fn plan_for_devices(settings: &Settings, given: &Variables) -> Result<Vec<Sc
 
     let progress = Progress::on_stderr("nvcd");
     let mut schedules: Vec<Schedule> = Vec::new();
-    let mut unfit = None;
+    let (mut unfit, mut is_any_fit) = (None, false);
     for device in devices.iter().filter(|device| settings.filters.takes_device(device)) {
         match Chip::of(cupti, device)
             .and_then(|chip| cupti.check_support(driver, device).map(|()| chip))
@@ -28,11 +28,22 @@ pub fn plan_for_devices(settings: &Settings, given: &Variables) -> Result<Vec<Sc
             // The program may never use it, as with an old card that drives the display.
             Err(error) => unfit = unfit.or(Some(error)),
             Ok(chip) if schedules.iter().any(|known| known.chip.name == chip.name) => {}
+            // Planning would use the counters, which another rank may be reading by now.
+            Ok(chip) if chip.legacy.is_some() && job::size(given) > 1 => {
+                Catalog::new(chip)?.resolve(&settings.request)?;
+                is_any_fit = true;
+            }
             Ok(chip) => {
+                let _planning = chip.begin_planning(None)?;
+                is_any_fit = true;
                 let options = Options { progress: Some(&progress), ..Options::default() };
-                schedules.push(Schedule::new(&chip, &settings.request, options)?);
+                match Schedule::new(&chip, &settings.request, options) {
+                    // This process has planned for a newer GPU, and the program may not use both.
+                    Err(error) if error.is_clash_of_apis() => {}
+                    planned => schedules.push(planned?),
+                }
             }
         }
     }
-    unfit.filter(|_| schedules.is_empty()).map_or(Ok(schedules), Err)
+    unfit.filter(|_| !is_any_fit).map_or(Ok(schedules), Err)
 }

@@ -10,8 +10,9 @@ pub fn domain_name(unit: &str) -> String {
     format!("{PREFIX}{unit}")
 }
 
-pub fn unit_named_by(domain: &str) -> Option<&str> {
-    domain.trim_end_matches(".csv").strip_prefix(PREFIX)
+/// The domain that `text` names, if it has the form of one or of its file.
+pub fn domain_named_by(text: &str) -> Option<&str> {
+    Some(text.trim_end_matches(".csv")).filter(|name| name.starts_with(PREFIX))
 }
 
 /// The units that link the GPU to others. CUPTI does not configure them together with most of the rest.

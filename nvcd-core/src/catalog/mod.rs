@@ -1,68 +1,26 @@
 //! What a chip offers: its own metrics, their domains, old names and named sets.
 
+mod chip;
 pub mod domains;
+pub mod legacy;
 pub mod old_names;
 mod resolve;
 pub mod sampling;
 pub mod sets;
 
+pub use chip::Chip;
 pub use resolve::{Origin, Resolved};
 
-use crate::cupti::host::{Config, Host, Kind, Profiler, Properties};
-use crate::cupti::{Cupti, Names};
+use crate::cupti::host::{Host, Kind, Properties};
 use crate::error::{Error, Result};
-use nvcd_records::{Combine, DURATION};
+use legacy::LegacyChip;
+use nvcd_records::Combine;
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// Taken from the launch, not from the hardware. It is ncu's name for it.
 pub const GRID_SIZE: &str = "launch__grid_size";
 pub const ROLLUPS: [&str; 4] = [".sum", ".avg", ".max", ".min"];
-
-/// One chip, as one profiler sees it.
-#[derive(Clone)]
-pub struct Chip {
-    cupti: &'static Cupti,
-    pub name: String,
-    pub profiler: Profiler,
-}
-
-impl Chip {
-    pub fn new(cupti: &'static Cupti, name: &str, profiler: Profiler) -> Result<Self> {
-        let known = cupti.chips()?;
-        match known.iter().find(|chip| chip.eq_ignore_ascii_case(name.trim())) {
-            Some(name) => Ok(Self { cupti, name: name.clone(), profiler }),
-            None => Err(Error::UnknownChip { asked: name.into(), known: known.join(" ") }),
-        }
-    }
-
-    pub fn of(cupti: &'static Cupti, device: &nvcd_records::Device) -> Result<Self> {
-        Self::new(cupti, &cupti.chip_of(device)?, Profiler::Range)
-    }
-
-    pub fn under(&self, profiler: Profiler) -> Self {
-        Self { profiler, ..self.clone() }
-    }
-
-    pub fn configure<S: AsRef<str>>(&self, metrics: impl IntoIterator<Item = S>) -> Result<Config> {
-        let host = Host::new(self.cupti, &self.name, self.profiler)?;
-        // The sampler takes the duration from timestamps.
-        let is_counted = |name: &str| {
-            name != GRID_SIZE && (self.profiler == Profiler::Range || name != DURATION)
-        };
-        let counted: Vec<S> =
-            metrics.into_iter().filter(|name| is_counted(name.as_ref())).collect();
-        host.configure(if counted.is_empty() {
-            Names::new([sampling::WITNESS])
-        } else {
-            Names::new(counted)
-        })
-    }
-
-    /// By CUPTI's own scheduler. `None` if the metrics cannot share a configuration.
-    pub fn passes<S: AsRef<str>>(&self, metrics: impl IntoIterator<Item = S>) -> Option<usize> {
-        self.configure(metrics).ok().map(|config| config.passes)
-    }
-}
 
 /// A metric without its suffix.
 #[derive(Clone, Debug)]
@@ -79,6 +37,7 @@ impl Base {
                 Kind::Counter => ".sum",
                 Kind::Ratio => ".ratio",
                 Kind::Throughput => ".avg.pct_of_peak_sustained_elapsed",
+                Kind::Metric => "",
             }
     }
 
@@ -88,25 +47,57 @@ impl Base {
     }
 }
 
+enum Source {
+    Host(Host),
+    Legacy(Arc<LegacyChip>),
+}
+
+/// Counters that come from one part of the hardware.
+pub struct Domain<'a> {
+    pub name: String,
+    pub about: String,
+    pub counters: Vec<&'a str>,
+}
+
 pub struct Catalog {
     pub chip: Chip,
-    host: Host,
+    source: Source,
     bases: Vec<Base>,
     by_lower_case: FxHashMap<String, usize>,
 }
 
 impl Catalog {
     pub fn new(chip: Chip) -> Result<Self> {
-        let host = Host::new(chip.cupti, &chip.name, chip.profiler)?;
         let mut bases = Vec::new();
-        for kind in [Kind::Counter, Kind::Ratio, Kind::Throughput] {
-            bases.extend(host.base_metrics(kind)?.into_iter().map(|name| Base { name, kind }));
-        }
+        let source = match chip.legacy.clone() {
+            Some(legacy) => {
+                let events = legacy
+                    .tables
+                    .domains
+                    .iter()
+                    .flat_map(|it| &it.events)
+                    .map(|it| (it, Kind::Counter));
+                let metrics = legacy.tables.metrics.iter().map(|it| (&it.named, Kind::Metric));
+                bases.extend(
+                    events.chain(metrics).map(|(it, kind)| Base { name: it.name.clone(), kind }),
+                );
+                Source::Legacy(legacy)
+            }
+            None => {
+                let host = Host::new(chip.cupti, &chip.name, chip.profiler)?;
+                for kind in [Kind::Counter, Kind::Ratio, Kind::Throughput] {
+                    bases.extend(
+                        host.base_metrics(kind)?.into_iter().map(|name| Base { name, kind }),
+                    );
+                }
+                Source::Host(host)
+            }
+        };
         bases.sort_by(|a, b| a.name.cmp(&b.name));
-        bases.dedup_by(|a, b| a.name == b.name);
+        bases.dedup_by(|a, b| a.name == b.name && a.kind != Kind::Metric);
         let by_lower_case =
             bases.iter().enumerate().map(|(at, base)| (base.name.to_lowercase(), at)).collect();
-        Ok(Self { chip, host, bases, by_lower_case })
+        Ok(Self { chip, source, bases, by_lower_case })
     }
 
     /// Sorted by name.
@@ -116,6 +107,29 @@ impl Catalog {
 
     pub fn counters(&self) -> impl Iterator<Item = &Base> {
         self.listed().filter(|base| base.kind == Kind::Counter)
+    }
+
+    /// Sorted by name.
+    pub fn domains(&self) -> Vec<Domain<'_>> {
+        if let Source::Legacy(legacy) = &self.source {
+            let all = legacy.tables.domains.iter();
+            return all
+                .map(|it| Domain {
+                    name: it.name.clone(),
+                    about: legacy::describe(it),
+                    counters: it.events.iter().map(|event| &*event.name).collect(),
+                })
+                .collect();
+        }
+        let mut units = std::collections::BTreeMap::<&str, Vec<&str>>::new();
+        self.counters()
+            .for_each(|it| units.entry(domains::unit_of(&it.name)).or_default().push(&it.name));
+        let domain = |(unit, counters)| Domain {
+            name: domains::domain_name(unit),
+            about: domains::describe(unit).into(),
+            counters,
+        };
+        units.into_iter().map(domain).collect()
     }
 
     /// The metric that `name` begins with, in any case, and the rest of `name` in lower case.
@@ -128,7 +142,14 @@ impl Catalog {
     }
 
     pub fn suffixes(&self, base: &Base) -> Result<Vec<String>> {
-        let mut suffixes = self.host.suffixes(&base.name, base.kind)?;
+        let mut suffixes = match &self.source {
+            Source::Host(host) => host.suffixes(&base.name, base.kind)?,
+            Source::Legacy(_) => ROLLUPS
+                .into_iter()
+                .filter(|_| base.kind == Kind::Counter)
+                .map(String::from)
+                .collect(),
+        };
         suffixes.sort();
         suffixes.dedup();
         Ok(suffixes)
@@ -141,7 +162,13 @@ impl Catalog {
                 unit: "block".into(),
             });
         }
-        self.host.properties(metric)
+        match &self.source {
+            Source::Host(host) => host.properties(metric),
+            Source::Legacy(legacy) => {
+                let found = legacy.find(metric, Origin::Metric).map(|it| it.properties());
+                found.ok_or_else(|| Error::Request(format!("{} has no `{metric}`", self.chip.name)))
+            }
+        }
     }
 }
 
@@ -155,7 +182,9 @@ pub fn combine_of(metric: &str) -> Combine {
         Combine::Min
     } else if metric.starts_with("gpu__time_end") {
         Combine::Max
-    } else if counted.ends_with(".sum") || counted.ends_with(".avg") || !counted.contains('.') {
+    } else if [".sum", ".avg", ".count"].iter().any(|end| counted.ends_with(end))
+        || !counted.contains('.')
+    {
         Combine::Sum
     } else if counted.ends_with(".min") {
         Combine::Min

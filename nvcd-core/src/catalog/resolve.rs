@@ -84,13 +84,17 @@ impl Catalog {
         if name.eq_ignore_ascii_case(GRID_SIZE) {
             return Ok(Resolved::new(name, "block".into(), Formula::Name(GRID_SIZE.into())));
         }
-        if let Some(native) = self.native(name)? {
+        let native = match &self.chip.legacy {
+            Some(legacy) => legacy.find(name, origin).map(|counted| counted.name()),
+            None => self.native(name)?,
+        };
+        if let Some(native) = native {
             return Ok(Resolved {
                 origin,
                 ..Resolved::new(name, self.properties(&native)?.unit, Formula::Name(native))
             });
         }
-        if let Some(old) = old_names::find(name, origin) {
+        if let Some(old) = old_names::find(name, origin).filter(|_| self.chip.legacy.is_none()) {
             return Ok(Resolved { name: name.into(), origin, ..self.old(old)? });
         }
         let mut members = Set::built_in().flat_map(|set| set.members);
@@ -108,7 +112,8 @@ impl Catalog {
 
     fn grant(&self, wish: Wish, defined: &Defined) -> Result<Vec<Resolved>> {
         let (entry, origin) = match wish {
-            Wish::Member(member) if member.optional => {
+            // The sets are written for today's chips, and an old one gives what it can of them.
+            Wish::Member(member) if member.optional || self.chip.legacy.is_some() => {
                 return Ok(Vec::from_iter(self.member(member, defined).ok()));
             }
             Wish::Member(member) => return Ok(vec![self.member(member, defined)?]),
@@ -121,6 +126,11 @@ impl Catalog {
             }
             (Entry::Pattern(pattern), _) => self.matching(pattern)?,
             (Entry::All, Origin::Event) => self.counters().map(|base| base.name.clone()).collect(),
+            (Entry::All, Origin::Metric) if self.chip.legacy.is_some() => self
+                .listed()
+                .filter(|base| base.kind == Kind::Metric)
+                .map(|base| base.name.clone())
+                .collect(),
             (Entry::All, Origin::Metric) => old_names::ALL
                 .iter()
                 .filter(|old| old.kind == origin)
@@ -199,7 +209,11 @@ impl Catalog {
     }
 
     fn member(&self, member: &Member, defined: &Defined) -> Result<Resolved> {
-        let engine = if self.chip.profiler == Profiler::Sampler { "sampler" } else { "range" };
+        let engine = match self.chip.profiler {
+            _ if self.chip.legacy.is_some() => "legacy",
+            Profiler::Sampler => "sampler",
+            Profiler::Range => "range",
+        };
         let found = self.define(
             &member.name,
             member.formula(&self.chip.name, engine),
@@ -248,7 +262,12 @@ impl Catalog {
     fn unknown(&self, name: &str) -> Error {
         let members: Vec<Member> = Set::built_in().flat_map(|set| set.members).collect();
         let candidates = (self.listed().map(|base| &*base.name))
-            .chain(old_names::ALL.iter().filter(|old| old.formula.is_some()).map(|old| &*old.name))
+            .chain(
+                old_names::ALL
+                    .iter()
+                    .filter(|old| old.formula.is_some() && self.chip.legacy.is_none())
+                    .map(|old| &*old.name),
+            )
             .chain(members.iter().map(|member| &*member.name));
         let base = name.split('.').next().unwrap_or(name).to_lowercase();
         let what =

@@ -148,7 +148,7 @@ unsafe extern "C" fn take_back(_: sys::CUcontext, _: u32, buffer: *mut u8, _: us
 /// `record` is one of CUPTI's.
 unsafe fn timing_in(record: *const sys::CUpti_Activity) -> Option<(u32, Interval)> {
     let kernel = record.cast::<sys::CUpti_ActivityKernel9>();
-    // SAFETY: from CUDA 12 on, every version of a kernel's record begins in the same way.
+    // SAFETY: from CUDA 10 on, every version of a kernel's record begins in the same way.
     unsafe {
         matches!(
             (*record).kind,

@@ -79,6 +79,7 @@ fn call_of(id: u32) -> Option<(Call, bool)> {
     Some((call, matches!(id, 442 | 653 | 478 | 515 | 496 | 540 | 721 | 498)))
 }
 
+const LAST_CALL_OF_CUDA_10: u32 = 515;
 const HIGHEST_CALL_ID: u32 = 721;
 
 pub type Listener = fn(Event);
@@ -114,7 +115,15 @@ impl Cupti {
                 });
             }
             for id in (0..=HIGHEST_CALL_ID).filter(|&id| call_of(id).is_some()) {
-                call!(self, cuptiEnableCallback(1, handle, sys::CUPTI_CB_DOMAIN_DRIVER_API, id))?;
+                match call!(
+                    self,
+                    cuptiEnableCallback(1, handle, sys::CUPTI_CB_DOMAIN_DRIVER_API, id)
+                ) {
+                    // An old CUPTI does not know the calls that came after it.
+                    Err(Error::Cupti { code: sys::CUPTI_ERROR_INVALID_PARAMETER, .. })
+                        if id > LAST_CALL_OF_CUDA_10 => {}
+                    other => other?,
+                }
             }
             for id in self.transfer_calls() {
                 call!(self, cuptiEnableCallback(1, handle, sys::CUPTI_CB_DOMAIN_DRIVER_API, id))?;

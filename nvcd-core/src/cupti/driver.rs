@@ -85,7 +85,10 @@ impl Driver {
         let mut uuid = sys::CUuuid::default();
         // SAFETY: each writes within its buffer, and the name's last byte stays NUL.
         let name = unsafe {
-            call!(self, cuDeviceGetUuid_v2(&mut uuid, ordinal as i32))?;
+            match self.raw.cuDeviceGetUuid_v2 {
+                Ok(_) => call!(self, cuDeviceGetUuid_v2(&mut uuid, ordinal as i32)),
+                Err(_) => call!(self, cuDeviceGetUuid(&mut uuid, ordinal as i32)),
+            }?;
             call!(self, cuDeviceGetName(name.as_mut_ptr(), name.len() as i32 - 1, ordinal as i32))?;
             text(name.as_ptr())
         };
@@ -154,7 +157,7 @@ impl Driver {
         Error::TooOld {
             library: "the NVIDIA driver".into(),
             symbol,
-            cure: "Install driver 555 or newer",
+            cure: "Install a driver for CUDA 10.1 or newer",
         }
     }
 }

@@ -18,6 +18,8 @@ pub enum Kind {
     Counter = sys::CUPTI_METRIC_TYPE_COUNTER as isize,
     Ratio = sys::CUPTI_METRIC_TYPE_RATIO as isize,
     Throughput = sys::CUPTI_METRIC_TYPE_THROUGHPUT as isize,
+    /// Of the Metric API, on chips before Turing.
+    Metric,
 }
 
 pub struct Properties {

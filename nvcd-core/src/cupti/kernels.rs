@@ -5,12 +5,18 @@ use super::{Context, Driver, c_string};
 use crate::error::Result;
 use std::ptr::null_mut;
 
-/// A device's primary context, current on this thread.
-pub struct Gpu {
+/// A hold on a device's primary context.
+pub struct PrimaryContext {
     driver: &'static Driver,
     ordinal: u32,
     pub context: Context,
-    entered: Option<Entered>,
+}
+
+/// A device's primary context, current on this thread.
+pub struct Gpu {
+    driver: &'static Driver,
+    _entered: Entered,
+    pub primary: PrimaryContext,
 }
 
 /// Words of device memory, freed with the context.
@@ -21,13 +27,19 @@ pub struct Buffer {
 
 pub struct Kernel(nvcd_sys::CUfunction);
 
-impl Gpu {
-    pub fn open(driver: &'static Driver, ordinal: u32) -> Result<Self> {
+impl PrimaryContext {
+    pub fn retain(driver: &'static Driver, ordinal: u32) -> Result<Self> {
         let mut handle = null_mut();
         // SAFETY: it writes one handle.
         unsafe { call!(driver, cuDevicePrimaryCtxRetain(&mut handle, ordinal as i32)) }?;
-        let context = Context { handle, id: 0 };
-        Ok(Self { driver, ordinal, context, entered: Some(driver.enter(context)?) })
+        Ok(Self { driver, ordinal, context: Context { handle, id: 0 } })
+    }
+}
+
+impl Gpu {
+    pub fn open(driver: &'static Driver, ordinal: u32) -> Result<Self> {
+        let primary = PrimaryContext::retain(driver, ordinal)?;
+        Ok(Self { driver, _entered: driver.enter(primary.context)?, primary })
     }
 
     /// The kernel must take one argument, a pointer.
@@ -84,10 +96,14 @@ impl Gpu {
     }
 }
 
-impl Drop for Gpu {
+impl Drop for PrimaryContext {
     fn drop(&mut self) {
-        self.entered = None;
-        // SAFETY: it undoes the retain in `open`.
-        let _ = unsafe { call!(self.driver, cuDevicePrimaryCtxRelease_v2(self.ordinal as i32)) };
+        // SAFETY: it undoes `retain`.
+        let _ = unsafe {
+            match self.driver.raw.cuDevicePrimaryCtxRelease_v2 {
+                Ok(_) => call!(self.driver, cuDevicePrimaryCtxRelease_v2(self.ordinal as i32)),
+                Err(_) => call!(self.driver, cuDevicePrimaryCtxRelease(self.ordinal as i32)),
+            }
+        };
     }
 }

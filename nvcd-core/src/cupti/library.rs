@@ -1,6 +1,6 @@
 //! The process's one CUPTI.
 
-use super::{Driver, locate, text};
+use super::{Driver, locate, support, text};
 use crate::error::{Error, INSTALL_CUPTI, Result};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use std::path::{Path, PathBuf};
@@ -13,23 +13,43 @@ pub struct Cupti {
 }
 
 impl Cupti {
-    /// Finds and loads a copy that suits `driver`, once.
+    /// Finds and loads a copy that suits `driver` and the machine's GPUs, once.
     pub fn get(driver: Option<&Driver>) -> Result<&'static Self> {
+        let major = driver.map(|driver| driver.version / 1000);
+        Self::find(major, || major.is_some() && support::has_gpu_before_turing())
+    }
+
+    /// One that has the Event and Metric API, if there is one and none is loaded yet.
+    pub fn get_for_events() -> Result<&'static Self> {
+        Self::find(None, || true)
+    }
+
+    fn find(driver_major: Option<u32>, needs_events: impl Fn() -> bool) -> Result<&'static Self> {
         static CUPTI: OnceLock<Result<&'static Cupti>> = OnceLock::new();
-        let first_usable = || {
-            let mut faults = String::new();
-            for candidate in locate::candidates(driver.map(|driver| driver.version / 1000)) {
+        let best = || {
+            let (mut faults, mut too_old) = (String::new(), None);
+            for candidate in locate::candidates(driver_major, needs_events) {
                 match candidate.and_then(|path| Self::open(&path)) {
-                    Ok(cupti) => return Ok(cupti),
+                    // Before CUDA 12 none has the Range Profiler, so none is better than the first.
+                    Ok(cupti)
+                        if cupti.has_range_profiler() || driver_major.is_some_and(|it| it < 12) =>
+                    {
+                        return Ok(cupti);
+                    }
+                    Ok(cupti) => _ = too_old.get_or_insert(cupti),
                     Err(fault) if fault.is_empty() => {}
                     Err(fault) => {
                         faults += &format!("{} {fault}", if faults.is_empty() { ":" } else { ";" })
                     }
                 }
             }
-            Err(Error::NoCupti(faults))
+            too_old.ok_or(Error::NoCupti(faults))
         };
-        CUPTI.get_or_init(first_usable).clone()
+        CUPTI.get_or_init(best).clone()
+    }
+
+    pub fn has_range_profiler(&self) -> bool {
+        self.raw.cuptiRangeProfilerEnable.is_ok()
     }
 
     /// The fault is empty for a bare name that the loader does not know.
@@ -44,13 +64,14 @@ impl Cupti {
         let path = address.ok().and_then(crate::os::file_holding).unwrap_or_else(|| path.into());
         // Leaked even if it is of no use: CUPTI must never be unloaded.
         let cupti: &Self = Box::leak(Box::new(Self { raw, path, profiler: OnceLock::new() }));
-        if cupti.raw.cuptiRangeProfilerEnable.is_err() {
-            return Err(format!("{} has no Range Profiler", cupti.path.display()));
+        if cupti.raw.cuptiSubscribe.is_err() {
+            return Err(format!("{} is not CUPTI", cupti.path.display()));
         }
         // CUPTI opens this by bare name, and would find none or another version's.
         let paths = cupti.path.canonicalize().into_iter().chain([cupti.path.clone()]);
-        if let Some(helper) =
-            paths.map(|path| path.with_file_name("libnvperf_host.so")).find(|file| file.exists())
+        if let Some(helper) = paths
+            .map(|path| path.with_file_name("libnvperf_host.so"))
+            .find(|file| file.exists() && cupti.has_range_profiler())
         {
             // SAFETY: as for CUPTI, of which this is a part.
             std::mem::forget(unsafe { Library::open(Some(&helper), RTLD_LAZY | RTLD_GLOBAL) });

@@ -3,13 +3,22 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-const OLDEST_MAJOR: u32 = 12;
+/// Before CUDA 12, each minor release has a soname of its own.
+const OLDER: [&str; 13] = [
+    "12", "11.8", "11.7", "11.6", "11.5", "11.4", "11.3", "11.2", "11.1", "11.0", "10.2", "10.1",
+    "10.0",
+];
+/// From here on, CUPTI has no Event and Metric API.
 const NEWEST_MAJOR: u32 = 13;
 const IN_A_TOOLKIT: [&str; 4] = ["extras/CUPTI/lib64", "lib64", "lib", "targets/x86_64-linux/lib"];
 const IN_SITE_PACKAGES: [&str; 2] = ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"];
 
 /// Files or bare names to try, or the reason that one is passed over.
-pub fn candidates(driver_major: Option<u32>) -> Vec<Result<PathBuf, String>> {
+/// `needs_events` is asked only if its answer matters, since it may be slow.
+pub fn candidates(
+    driver_major: Option<u32>,
+    needs_events: impl Fn() -> bool,
+) -> Vec<Result<PathBuf, String>> {
     let vet = |path: PathBuf| match (major_of(&path), driver_major) {
         (Some(major), Some(driver)) if major > driver => {
             Err(format!("{} is for CUDA {major}, and the driver for CUDA {driver}", path.display()))
@@ -30,11 +39,8 @@ pub fn candidates(driver_major: Option<u32>) -> Vec<Result<PathBuf, String>> {
     let home: Vec<PathBuf> =
         ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(path_in).flat_map(toolkit).collect();
     let elsewhere = other_folders();
-    let mut found = Vec::new();
-    // The driver's own generation comes first: an older CUPTI can miss a newer program's kernels.
-    let newest = driver_major.unwrap_or(NEWEST_MAJOR).max(NEWEST_MAJOR);
-    for major in (OLDEST_MAJOR..=newest).rev() {
-        let name = format!("libcupti.so.{major}");
+    let of_version = |version: String| {
+        let name = format!("libcupti.so.{version}");
         let within = |folders: &[PathBuf]| -> Vec<_> {
             folders
                 .iter()
@@ -43,11 +49,19 @@ pub fn candidates(driver_major: Option<u32>) -> Vec<Result<PathBuf, String>> {
                 .map(vet)
                 .collect()
         };
-        found.extend(within(&home));
-        found.extend(vet(PathBuf::from(&name)).ok().map(Ok));
-        found.extend(within(&elsewhere));
+        [within(&home), Vec::from_iter(vet(PathBuf::from(&name)).ok().map(Ok)), within(&elsewhere)]
+            .concat()
+    };
+    // The driver's own generation comes first: an older CUPTI can miss a newer program's kernels.
+    let majors = (NEWEST_MAJOR..=driver_major.unwrap_or(0).max(NEWEST_MAJOR)).rev();
+    let newer: Vec<_> = majors.map(|major| major.to_string()).flat_map(of_version).collect();
+    let older: Vec<_> = OLDER.map(String::from).into_iter().flat_map(of_version).collect();
+    let has_older = older.iter().flatten().any(|path| path.is_absolute());
+    if has_older && newer.iter().any(Result::is_ok) && needs_events() {
+        older
+    } else {
+        [newer, older].concat()
     }
-    found
 }
 
 fn other_folders() -> Vec<PathBuf> {
@@ -70,8 +84,16 @@ fn other_folders() -> Vec<PathBuf> {
     }
 
     if let Some(cache) = crate::os::cache_folder() {
-        folders.extend([cache.join("cupti/lib"), cache.join("cupti12/lib")]);
+        folders.extend(["cupti/lib", "cupti12/lib", "cupti11/lib"].map(|inner| cache.join(inner)));
     }
+    // The loader looks in these too, but does not tell what it would find.
+    folders.extend(
+        env::var_os("LD_LIBRARY_PATH")
+            .iter()
+            .flat_map(env::split_paths)
+            .filter(|it| it.is_absolute()),
+    );
+    folders.push("/usr/lib/x86_64-linux-gnu".into());
     folders
 }
 
@@ -98,5 +120,6 @@ fn file_name(path: &Path) -> &str {
 
 /// From a soname. Files named by year, such as libcupti.so.2025.3.1, give none.
 fn major_of(path: &Path) -> Option<u32> {
-    file_name(path).strip_prefix("libcupti.so.")?.parse().ok()
+    let version = file_name(path).strip_prefix("libcupti.so.")?;
+    version.split('.').next()?.parse().ok().filter(|&major| major < 2000)
 }

@@ -23,6 +23,8 @@ macro_rules! call_with {
 pub mod activity;
 pub mod callbacks;
 pub mod driver;
+pub mod event_groups;
+pub mod event_tables;
 pub mod host;
 pub mod kernels;
 mod library;
@@ -35,6 +37,7 @@ mod support;
 
 pub use driver::{Context, Driver};
 pub use library::Cupti;
+pub use support::is_before_turing;
 
 use std::ffi::{CStr, CString, c_char};
 

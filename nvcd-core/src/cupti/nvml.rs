@@ -1,4 +1,4 @@
-//! Whether other processes are on a GPU, from NVML. It is optional: without it the answer is no.
+//! What only NVML knows. It is optional: without it there are no answers.
 
 use super::c_string;
 use libloading::Library;
@@ -31,4 +31,24 @@ pub fn compute_processes(uuid: &str) -> Option<u32> {
         matches!(list(device, &mut count, std::ptr::null_mut()), 0 | INSUFFICIENT_SIZE)
             .then_some(count)
     }
+}
+
+/// Of every GPU in the machine, visible to CUDA or not.
+pub fn compute_capabilities() -> Vec<[u32; 2]> {
+    type Find = unsafe extern "C" fn(c_uint, *mut *mut c_void) -> u32;
+    type Ask = unsafe extern "C" fn(*mut c_void, *mut c_uint, *mut c_uint) -> u32;
+    let of = |index| {
+        let (nvml, mut device, [mut major, mut minor]) =
+            (NVML.as_ref()?, std::ptr::null_mut(), [0; 2]);
+        // SAFETY: those are the functions' types, and each writes only what it is given.
+        unsafe {
+            let (find, ask) = (
+                nvml.get::<Find>(b"nvmlDeviceGetHandleByIndex_v2").ok()?,
+                nvml.get::<Ask>(b"nvmlDeviceGetCudaComputeCapability").ok()?,
+            );
+            (find(index, &mut device) == 0 && ask(device, &mut major, &mut minor) == 0)
+                .then_some([major, minor])
+        }
+    };
+    (0..).map_while(of).collect()
 }

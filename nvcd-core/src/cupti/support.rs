@@ -5,14 +5,21 @@ use crate::error::{Error, Result};
 use nvcd_records::Device;
 use nvcd_sys as sys;
 
+const TURING: [u32; 2] = [7, 5];
+
+pub fn is_before_turing(device: &Device) -> bool {
+    device.compute_capability < TURING
+}
+
+/// Whether the machine has such a GPU. It can be asked before CUDA has started.
+pub(super) fn has_gpu_before_turing() -> bool {
+    super::nvml::compute_capabilities().iter().any(|&capability| capability < TURING)
+}
+
 impl Cupti {
     pub fn chip_of(&self, device: &Device) -> Result<String> {
-        if device.compute_capability < [7, 5] {
-            let [major, minor] = device.compute_capability;
-            return Err(Error::Unsupported(format!(
-                "{} has compute capability {major}.{minor}. nvcd needs 7.5 (Turing) or newer",
-                device.name
-            )));
+        if !self.has_range_profiler() {
+            return Err(self.lacks("Range Profiler, which this GPU needs"));
         }
         self.start_profiler()?;
         // SAFETY: CUPTI points `pChipName` at a static string.
@@ -28,7 +35,8 @@ impl Cupti {
     }
 
     pub fn can_sample(&self, device: &Device) -> bool {
-        self.raw.cuptiPmSamplingEnable.is_ok()
+        !is_before_turing(device)
+            && self.raw.cuptiPmSamplingEnable.is_ok()
             && self.check_api(device, sys::CUPTI_PROFILER_PM_SAMPLING).is_ok()
     }
 
@@ -40,7 +48,11 @@ impl Cupti {
             let cure = "Stop the daemon (`echo quit | nvidia-cuda-mps-control`) for this run";
             return Err(Error::Unsupported(format!("it is shared through MPS. {cure}")));
         }
-        self.check_api(device, sys::CUPTI_PROFILER_RANGE_PROFILING)
+        match (is_before_turing(device), self.has_range_profiler()) {
+            (false, true) => self.check_api(device, sys::CUPTI_PROFILER_RANGE_PROFILING),
+            // Finding the chip tells whether CUPTI serves it.
+            _ => Ok(()),
+        }
     }
 
     fn check_api(&self, device: &Device, api: u32) -> Result<()> {

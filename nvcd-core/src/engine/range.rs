@@ -2,8 +2,8 @@
 //!
 //! Starting and stopping the profiler costs as much as twenty launches, so ranges are batched.
 //! Auto ranges time a kernel truly but take every launch and no graph. User ranges take only what
-//! they are pushed around, but inflate a short kernel's time, and its activity record too. Changing over takes a new profiler,
-//! so the engine begins with auto ranges and changes at most once.
+//! they are pushed around, but inflate a short kernel's time, and its activity record too.
+//! Changing over takes a new profiler, so the engine begins with auto ranges and changes at most once.
 
 use super::{Engine, Other, Outcome, Setup, Work};
 use crate::catalog::{depends_on_time, is_patched_in};
@@ -13,8 +13,8 @@ use crate::request::Passes;
 use nvcd_records::{Doubt, Quality, Reading};
 use std::collections::VecDeque;
 
-/// CUPTI takes 1.4 MB and 1 ms of start-up for each range. Twice as many would save 3% a launch.
-const BATCH: usize = 128;
+/// CUPTI takes 1.4 MB and 1 ms of start-up for each range. This many keep nvcd under 300 MB.
+const BATCH: usize = 88;
 /// A launch with only patched-in counters is so cheap that starting and stopping would be most of it.
 const PATCHED_BATCH: usize = 512;
 /// By this many stops for unmeasured launches, a new profiler would have been cheaper.

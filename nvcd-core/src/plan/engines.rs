@@ -25,8 +25,13 @@ pub fn choose(chip: &Chip, request: &Request, obstacle: Option<&str>) -> Result<
         Ok::<_, Error>(Choice { engine, chip, metrics, note: None })
     };
     match request.engine {
+        None | Some(EngineKind::Range) if chip.legacy.is_some() => {
+            return under(EngineKind::Legacy, Profiler::Range);
+        }
         Some(EngineKind::Range) => return under(EngineKind::Range, Profiler::Range),
-        Some(engine) => return under(engine, Profiler::Sampler),
+        Some(engine) => {
+            return chip.require_turing("sampling").and_then(|()| under(engine, Profiler::Sampler));
+        }
         None => {}
     }
     let range = under(EngineKind::Range, Profiler::Range);

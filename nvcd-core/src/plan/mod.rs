@@ -45,6 +45,7 @@ pub struct Options<'a> {
 impl Schedule {
     pub fn new(chip: &Chip, request: &Request, options: Options) -> Result<Self> {
         if request.engine == Some(EngineKind::Source) {
+            chip.require_turing("--per line")?;
             let (engine, metrics) = (EngineKind::Source, source::metrics());
             let plan = as_plan(chip, engine, &metrics, &[counters_of(&metrics)]);
             return Ok(Self {
@@ -59,8 +60,8 @@ impl Schedule {
         let engines::Choice { engine, chip, mut metrics, note } =
             engines::choose(chip, request, options.no_sampler)?;
         let mut grouping = passes::group(&chip, request, &mut metrics, options)?;
-        if options.rollups && engine == EngineKind::Range {
-            rollups::add_to(&mut grouping.groups, &metrics);
+        if options.rollups && matches!(engine, EngineKind::Range | EngineKind::Legacy) {
+            rollups::add_to(&mut grouping.groups, &metrics, &chip);
         }
         Ok(Self {
             plan: Plan { note, ..as_plan(&chip, engine, &metrics, &grouping.groups) },

@@ -61,7 +61,7 @@ pub fn group(
         });
     }
     // A CUPTI that fails on everything must not be taken for one that finds no fit.
-    chip.configure(&counters[..1])?;
+    chip.count_passes(if chip.legacy.is_some() { &counters } else { &counters[..1] })?;
     let no_replay = match (chip.profiler, request.per) {
         (Profiler::Sampler, _) => Some("the sampler cannot replay"),
         (_, Per::Region) => Some("a region cannot be replayed"),
@@ -104,7 +104,7 @@ fn replayed(chip: &Chip, metrics: &mut [Resolved]) -> Result<Grouping> {
         set_aside(metrics, domains::is_link, cause, "Use --passes rerun or --passes rotate")?;
         counters.retain(|name| !domains::is_link(name));
     }
-    let passes = chip.configure(&counters)?.passes;
+    let passes = chip.count_passes(&counters)?;
     let (way, advice) =
         (passes > 1).then_some((Passes::Replay, Advice::ReplayIsSlow { passes })).unzip();
     Ok(Grouping {
@@ -154,7 +154,8 @@ fn packed(chip: &Chip, counters: Vec<String>, options: Options) -> Vec<Vec<Strin
     };
     let progress =
         |more| _ = options.progress.inspect(|progress| progress.advance(more, families.len()));
-    let stems: Vec<&str> = families.iter().map(|(stem, _)| *stem).collect();
+    let stems: Vec<String> = families.iter().map(|(stem, _)| chip.with_domain(stem)).collect();
+    let stems: Vec<&str> = stems.iter().map(String::as_str).collect();
     let packing =
         pack::across_domains(&stems, &|items| chip.passes(members(items)) == Some(1), &progress);
     let finished = |items: &Vec<usize>| {

@@ -1,6 +1,6 @@
 //! An event's sum, mean and extremes over a unit's instances, which libnvcd's lines show.
 
-use crate::catalog::{Origin, ROLLUPS, Resolved};
+use crate::catalog::{Chip, Origin, ROLLUPS, Resolved};
 use nvcd_records::Formula;
 use rustc_hash::FxHashSet;
 
@@ -21,10 +21,12 @@ fn over_rollups(metric: &Resolved) -> Option<[Option<Formula>; 4]> {
 }
 
 /// They come from the same hardware as the counter, so they cost no pass.
-pub fn add_to(groups: &mut [Vec<String>], metrics: &[Resolved]) {
+pub fn add_to(groups: &mut [Vec<String>], metrics: &[Resolved], chip: &Chip) {
     let formulas: Vec<Formula> =
         metrics.iter().filter_map(over_rollups).flatten().flatten().collect();
-    let wanted: FxHashSet<&str> = formulas.iter().flat_map(Formula::names).collect();
+    let exists =
+        |name: &&str| chip.legacy.as_ref().is_none_or(|it| it.find(name, Origin::Event).is_some());
+    let wanted: FxHashSet<&str> = formulas.iter().flat_map(Formula::names).filter(exists).collect();
     for group in groups {
         let mut present: FxHashSet<String> = group.iter().cloned().collect();
         let siblings = group

@@ -33,6 +33,7 @@ pub enum EngineKind {
     Sampler,
     Timeline,
     Source,
+    Legacy,
 }
 
 impl EngineKind {
@@ -42,6 +43,7 @@ impl EngineKind {
             Self::Sampler => "sampler",
             Self::Timeline => "timeline",
             Self::Source => "source",
+            Self::Legacy => "legacy",
         }
     }
 }

@@ -5,7 +5,7 @@ use super::meter::Meter;
 use super::regions::Visit;
 use super::select::Selector;
 use super::{Tracker, libnvcd};
-use crate::cupti::{Context, nvml};
+use crate::cupti::{Context, is_before_turing, nvml};
 use crate::engine::{Setup, default_interval};
 use crate::error::{Error, Result};
 use crate::os;
@@ -159,16 +159,21 @@ impl State {
         }
         let (tracker, info) = (self.tracker, &self.device.info);
         let no_sampler = self.is_crowded().then_some(CROWDED);
-        self.ledger.planned = Some(tracker.plan(info, no_sampler)?);
+        let plan = |no_sampler| tracker.plan(info, Some(context), no_sampler);
+        if is_before_turing(info) {
+            // Planning for such a GPU already uses its counters.
+            self.claim_gpu()?;
+        }
+        self.ledger.planned = Some(plan(no_sampler)?);
         if self.is_sampling_by_choice() && self.device.look_for_others() {
-            self.ledger.planned = Some(tracker.plan(info, Some(CROWDED))?);
+            self.ledger.planned = Some(plan(Some(CROWDED))?);
         }
         let mut started = self.start_engine(context);
         if started.as_ref().is_err_and(|error| error.cupti_code().is_some())
             && self.is_sampling_by_choice()
         {
             // A counter that only the sampler has leaves the first failure standing.
-            if let Ok(planned) = tracker.plan(info, Some("the sampler failed to start")) {
+            if let Ok(planned) = plan(Some("the sampler failed to start")) {
                 self.ledger.planned = Some(planned);
                 started = self.start_engine(context);
             }
@@ -183,18 +188,24 @@ impl State {
         started
     }
 
-    fn start_engine(&mut self, context: Context) -> Result<()> {
-        let (Tracker { driver, cupti, settings, .. }, info) = (self.tracker, &self.device.info);
-        let Some(schedule) = self.ledger.planned.as_ref().map(|it| it.schedule.clone()) else {
-            return Ok(());
-        };
+    fn claim_gpu(&mut self) -> Result<()> {
+        let info = &self.device.info;
         if !self.has_gpu_lock {
-            cupti.check_support(driver, info)?;
+            self.tracker.cupti.check_support(self.tracker.driver, info)?;
             if !os::lock_gpu(&info.uuid) {
                 return Err(Error::GpuLocked(info.uuid.clone()));
             }
             self.has_gpu_lock = true;
         }
+        Ok(())
+    }
+
+    fn start_engine(&mut self, context: Context) -> Result<()> {
+        let (Tracker { driver, cupti, settings, .. }, info) = (self.tracker, &self.device.info);
+        let Some(schedule) = self.ledger.planned.as_ref().map(|it| it.schedule.clone()) else {
+            return Ok(());
+        };
+        self.claim_gpu()?;
         // A chip with fewer passes than another in the machine repeats its own.
         let pass = settings.pass.filter(|_| !self.tracker.is_in_excerpt());
         let group = pass.map(|pass| (pass as usize - 1) % schedule.plan.groups.len());

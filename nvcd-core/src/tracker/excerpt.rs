@@ -152,7 +152,7 @@ impl Tracker {
             outcome = self
                 .cupti
                 .check_support(self.driver, info)
-                .and_then(|()| self.plan(info, None))
+                .and_then(|()| self.plan(info, None, None))
                 .map(drop);
             if outcome.is_ok() {
                 break;

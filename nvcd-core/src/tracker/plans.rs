@@ -2,6 +2,7 @@
 
 use super::{Tracker, libnvcd};
 use crate::catalog::Chip;
+use crate::cupti::Context;
 use crate::error::Result;
 use crate::plan::{Options, Schedule, group_file};
 use crate::request::{job, variables};
@@ -44,6 +45,7 @@ impl Tracker {
     pub(super) fn plan(
         &self,
         device: &Device,
+        context: Option<Context>,
         no_sampler: Option<&'static str>,
     ) -> Result<Planned> {
         let chip = Chip::of(self.cupti, device)?;
@@ -58,6 +60,7 @@ impl Tracker {
             plans.schedules.iter().position(|(it, then)| it.chip.name == chip.name && *then == now);
         let index = known.unwrap_or(plans.schedules.len());
         if known.is_none() {
+            let _planning = chip.begin_planning(context)?;
             plans.schedules.push((self.schedule(&chip, now)?.into(), now));
         }
         let schedule = plans.schedules[index].0.clone();

@@ -775,6 +775,8 @@ pub struct Driver {
         unsafe extern "C" fn(uuid: *mut CUuuid, dev: CUdevice) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuDevicePrimaryCtxRelease:
+        Result<unsafe extern "C" fn(dev: CUdevice) -> CUresult, ::libloading::Error>,
 }
 impl Driver {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
@@ -824,6 +826,8 @@ impl Driver {
         let cuEventDestroy_v2 = unsafe { __library.get(b"cuEventDestroy_v2\0") }.map(|sym| *sym);
         let cuLaunchKernel = unsafe { __library.get(b"cuLaunchKernel\0") }.map(|sym| *sym);
         let cuDeviceGetUuid = unsafe { __library.get(b"cuDeviceGetUuid\0") }.map(|sym| *sym);
+        let cuDevicePrimaryCtxRelease =
+            unsafe { __library.get(b"cuDevicePrimaryCtxRelease\0") }.map(|sym| *sym);
         Ok(Driver {
             __library,
             cuGetErrorName,
@@ -854,6 +858,7 @@ impl Driver {
             cuEventDestroy_v2,
             cuLaunchKernel,
             cuDeviceGetUuid,
+            cuDevicePrimaryCtxRelease,
         })
     }
     pub unsafe fn cuGetErrorName(
@@ -1059,6 +1064,11 @@ impl Driver {
     pub unsafe fn cuDeviceGetUuid(&self, uuid: *mut CUuuid, dev: CUdevice) -> CUresult {
         unsafe {
             (self.cuDeviceGetUuid.as_ref().expect("Expected function, got error."))(uuid, dev)
+        }
+    }
+    pub unsafe fn cuDevicePrimaryCtxRelease(&self, dev: CUdevice) -> CUresult {
+        unsafe {
+            (self.cuDevicePrimaryCtxRelease.as_ref().expect("Expected function, got error."))(dev)
         }
     }
 }

@@ -138,6 +138,9 @@ exports! {
     }
 
     fn cuptiEnableCallback(enable: u32, _handle: usize, domain: u32, id: u32) {
+        if id > 540 && crate::settings::has_quirk("cupti10") {
+            return Err(sys::CUPTI_ERROR_INVALID_PARAMETER);
+        }
         let mut subscriber = SUBSCRIBER.write();
         let enabled = &mut subscriber.as_mut().ok_or(sys::CUPTI_ERROR_INVALID_PARAMETER)?.enabled;
         _ = if enable == 0 { enabled.remove(&(domain, id)) } else { enabled.insert((domain, id)) };

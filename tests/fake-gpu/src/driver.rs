@@ -6,7 +6,7 @@ use crate::{Status, callbacks};
 use nvcd_sys::{self as sys, CUcontext};
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::Once;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 pub fn gpu(ordinal: i32) -> Result<&'static Gpu, u32> {
     is_up()?;
@@ -26,12 +26,14 @@ unsafe fn inject() {
 }
 
 extern "C" fn shut_down() {
+    crate::legacy::require_none_left(None);
     IS_SHUT_DOWN.store(true, Ordering::SeqCst);
 }
 
 fn destroy(context: &'static Context) -> Status {
     if context.state().id != 0 {
         callbacks::context_ending(context);
+        crate::legacy::require_none_left(Some(context));
         let mut state = context.state();
         require!(
             state.profiler.is_none() && state.patched.is_none(),
@@ -46,6 +48,14 @@ fn primary(device: i32) -> Option<&'static Context> {
     all_contexts()
         .into_iter()
         .find(|context| context.is_primary && context.device == device as usize)
+}
+
+/// How often each device's primary context is retained.
+static HOLDERS: [AtomicU32; 8] = [const { AtomicU32::new(0) }; 8];
+
+fn release(device: i32) -> Status {
+    let is_last = HOLDERS[device as usize].fetch_sub(1, Ordering::SeqCst) == 1;
+    primary(device).filter(|_| is_last).map_or(Ok(()), destroy)
 }
 
 exports! {
@@ -86,6 +96,10 @@ exports! {
         gpu(device).map(|gpu| *uuid = gpu.uuid)
     }
 
+    fn cuDeviceGetUuid(uuid: &mut [u8; 16], device: i32) {
+        gpu(device).map(|gpu| *uuid = gpu.uuid)
+    }
+
     fn cuDeviceGetName(name: *mut c_char, length: i32, device: i32) {
         libc::snprintf(name, length as usize, c"Fake %s".as_ptr(), gpu(device)?.chip.as_ptr());
         Ok(())
@@ -102,11 +116,17 @@ exports! {
     }
 
     fn cuDevicePrimaryCtxRetain(context: &mut CUcontext, device: i32) {
-        gpu(device).map(|_| *context = Context::create(device as usize, true).handle())
+        *context = gpu(device).map(|_| Context::create(device as usize, true).handle())?;
+        HOLDERS[device as usize].fetch_add(1, Ordering::SeqCst);
+        Ok(())
     }
 
     fn cuDevicePrimaryCtxRelease_v2(device: i32) {
-        primary(device).map_or(Ok(()), destroy)
+        release(device)
+    }
+
+    fn cuDevicePrimaryCtxRelease(device: i32) {
+        release(device)
     }
 
     fn cuDevicePrimaryCtxReset_v2(device: i32) {

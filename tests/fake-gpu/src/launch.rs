@@ -71,15 +71,16 @@ unsafe fn launch<P>(
         let word = if name == c"idle" { 0 } else { *(*arguments).cast::<usize>() };
         let node = Node { name, warps: blocks * threads.div_ceil(32), word };
         let takes = crate::range::takes(context);
+        let is_replayed = takes == Takes::Replay || crate::legacy::is_replaying(context);
         if let Some(capture) =
             CAPTURES.lock().iter_mut().find(|capture| capture.stream == stream as usize)
         {
-            capture.is_spoiled |= takes != Takes::Nothing;
+            capture.is_spoiled |= takes != Takes::Nothing || crate::legacy::is_in_use(context);
             capture.nodes.push(node);
             return Ok(());
         }
         require!(
-            takes != Takes::Replay || !name.to_bytes().starts_with(b"nccl"),
+            !is_replayed || !name.to_bytes().starts_with(b"nccl"),
             "a kernel that communicates was replayed"
         );
         node.run(context);
@@ -189,6 +190,7 @@ exports! {
         let correlation = call.correlation;
         around(call, || {
             let context = Context::current()?;
+            require!(!crate::legacy::is_replaying(context), "a graph was launched in replay mode");
             match crate::range::takes(context) {
                 Takes::Auto => return Err(sys::CUDA_ERROR_UNKNOWN),
                 // The launch succeeds and nothing runs.

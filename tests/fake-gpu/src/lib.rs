@@ -3,12 +3,14 @@
 //! Catalog and planning calls go on to the real CUPTI. It is steered by these variables:
 //!
 //! - `FAKE_REAL_CUPTI`: the real library.
+//! - `FAKE_REAL_CUPTI12`: a real one with the Event and Metric API. Without it, that API is gone.
 //! - `FAKE_GPUS`: the chips, such as `GH100,GA100`. `CUDA_VISIBLE_DEVICES` applies.
 //! - `FAKE_DRIVER`: the driver's version, such as 12040.
 //! - `FAKE_SEED`: goes into the UUIDs, so that tests do not contend for a GPU's lock.
 //! - `FAKE_FAIL`: `call:status` or `call:status:n`, to fail a call from its nth time on.
 //! - `FAKE_QUIRKS`: any of `mps`, `wsl`, `nan`, `drop_first_batch`, `absurd_count`, `no_auto_ranges`,
-//!   `overflow`, `no_lines` and `foreign_work`.
+//!   `overflow`, `no_lines` and `foreign_work`; for a V100, `not_tesla`, `event_overflow`,
+//!   `event_invalid`, `event_huge` and `cupti10`.
 //!
 //! NVML shows a second process while the working directory has a file named `neighbour`.
 #![allow(non_snake_case, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]
@@ -39,7 +41,9 @@ mod counters;
 mod driver;
 mod host;
 mod launch;
+mod legacy;
 mod machine;
+mod nvml;
 mod pm;
 mod range;
 mod sass;

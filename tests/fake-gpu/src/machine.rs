@@ -118,6 +118,7 @@ impl Context {
         if let Some(profiler) = &mut self.state().profiler {
             profiler.count(work);
         }
+        crate::legacy::count(self, work.warps);
         crate::pm::run(self.device, work)
     }
 }

@@ -7,7 +7,6 @@ use crate::{Status, checked};
 use nvcd_sys as sys;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
-use std::ffi::c_char;
 
 const RAW_SAMPLE_BYTES: u64 = 8 << 10;
 const LAUNCH_LATENCY: u64 = 3000;
@@ -187,18 +186,5 @@ exports! {
         let entry = Image::entry(params.pCounterDataImage, params.sampleIndex);
         (params.startTimestamp, params.endTimestamp) = (entry.start, entry.end);
         Ok(())
-    }
-
-    fn nvmlInitWithFlags(_flags: u32) {
-        Ok(())
-    }
-
-    fn nvmlDeviceGetHandleByUUID(_uuid: *const c_char, _device: *mut usize) {
-        Ok(())
-    }
-
-    fn nvmlDeviceGetComputeRunningProcesses_v3(_device: usize, count: &mut u32, _processes: usize) {
-        *count = 1 + u32::from(std::path::Path::new("neighbour").exists());
-        Err(7)
     }
 }

@@ -89,13 +89,7 @@ impl Layout {
                 }
             });
             if let Some(reason) = how.doubt() {
-                match reading.doubts.iter_mut().find(|doubt| doubt.reason == reason) {
-                    Some(doubt) => doubt.only.push(position),
-                    None => reading.doubts.push(Doubt {
-                        only: vec![position],
-                        ..Doubt::new(Quality::Estimated, reason)
-                    }),
-                }
+                reading.add_doubt(position, Doubt::new(Quality::Estimated, reason));
             }
         }
         reading
