@@ -112,8 +112,8 @@ class Machine:
 
     def __init__(self, folder):
         self.folder = folder
-        kept = os.environ.items()
-        self.env = {k: v for k, v in kept if not k.startswith(("NVCD_", "BENCH_", "FAKE_", "COLUMNS"))}
+        steering = ("NVCD_", "BENCH_", "FAKE_", "COLUMNS")
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(steering)}
         self.env["PATH"] = f"{BIN}:{self.env['PATH']}"
         self.env["XDG_CONFIG_HOME"] = str(folder / "config")
         self.env |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}

@@ -204,15 +204,15 @@ class TestOnTheFake:
         assert result.times_said("fault in nvcd itself") == 1
 
     @pytest.mark.parametrize(
-        ("flags", "steps"),
+        ("flags", "steps", "launches"),
         [
-            ("--engine range", "times={} ( k=1 )"),
-            ("--engine range --per region", "times={} ( push=a k=1 pop )"),
-            ("--engine sampler --interval 20", "times={} ( k=1 )"),
+            ("--engine range", "times={} ( k=1 )", 1_000_000),
+            ("--engine range --per region", "times={} ( push=a k=1 pop )", 100_000),
+            ("--engine sampler --interval 20", "times={} ( k=1 )", 100_000),
         ],
     )
-    def test_memory_is_flat(self, machine, flags, steps):
-        first, rest = steps.format(20_000), steps.format(100_000)
-        out = machine.measure(f"{first} show=VmRSS {rest} show=VmRSS", flags).out
+    def test_memory_is_flat(self, machine, flags, steps, launches):
+        first, rest = steps.format(20_000), steps.format(launches)
+        out = machine.measure(f"{first} show=VmRSS {rest} show=VmRSS", flags, timeout=900).out
         before, after = (int(line.split()[1]) for line in out.splitlines()[:2])
         assert after - before < 2000

@@ -62,7 +62,8 @@ def does_the_main_job(machine):
 
 def measures_from_python(machine):
     script = "import driver, nvcd\n"
-    script += f"with nvcd.measure('{WARPS}') as result: driver.launch(7)\nprint(result.total('{WARPS}').value)"
+    script += f"with nvcd.measure('{WARPS}') as result: driver.launch(7)\n"
+    script += f"print(result.total('{WARPS}').value)"
     assert machine.run(["python", "-c", script]).out == "7.0\n"
 
 
@@ -87,7 +88,8 @@ def test_the_install_script_with_c_fortran_and_cmake(machine, tmp_path):
     machine.run(["gfortran", *fortran, *solve, *pkg_config("--libs"), "-o", "fortran"])
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.14)\nproject(uses C)\nfind_package(nvcd 0.1 REQUIRED)\n"
-        f"add_executable(by_cmake {ROOT}/examples/regions.c)\ntarget_compile_options(by_cmake PRIVATE {cuda[0]})\n"
+        f"add_executable(by_cmake {ROOT}/examples/regions.c)\n"
+        f"target_compile_options(by_cmake PRIVATE {cuda[0]})\n"
         f"target_link_libraries(by_cmake nvcd::nvcd {cuda[1]} {cuda[2]})\n"
     )
     machine.run(["cmake", "-B", "made", f"-DCMAKE_PREFIX_PATH={prefix}"])
@@ -97,7 +99,9 @@ def test_the_install_script_with_c_fortran_and_cmake(machine, tmp_path):
 
     for command in COMMANDS:
         completions = prefix / "share/bash-completion/completions" / command
-        script = f"source {completions}; COMP_WORDS=({command} --ver) COMP_CWORD=1; $(complete -p {command} | grep -o '_[a-z_-]*' | head -n1) {command} --ver {command}; echo $COMPREPLY"
+        script = f"source {completions}; COMP_WORDS=({command} --ver) COMP_CWORD=1;"
+        script += f" $(complete -p {command} | grep -o '_[a-z_-]*' | head -n1) {command} --ver;"
+        script += " echo $COMPREPLY"
         assert machine.run(["bash", "-c", script]).out == "--version\n"
         assert "Examples:" in machine.run([command, "--help"]).out
 

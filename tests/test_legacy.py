@@ -10,7 +10,7 @@ from harness import BIN, DURATION, HOOK, INSTRUCTIONS, WARPS, fake_libraries, fe
 pytestmark = pytest.mark.fake_only
 
 DOMAINS = {"a": 24, "b": 4, "d": 30, "e": 20, "p": 2, "s": 2}
-# Each pair takes two passes: by a conflict within a domain, and by a clash that only enabling shows.
+# Two passes each: by a conflict within a domain, and by a clash that only enabling shows.
 CLASHES = ["global_load,global_store", "warps_launched,tensor_pipe_active_cycles_s0"]
 # What came after CUDA 10.1.
 NEWER = "Profiler(Host|DeviceSupported)|RangeProfiler|PmSampling|Sass|Cubin|Subscribe_v2|Uuid_v2"
@@ -28,8 +28,9 @@ def only_old_symbols(folder, name, prefix):
     fake = BIN / "libfake_gpu.so"
     symbols = subprocess.check_output(["nm", "-Dj", "--defined-only", fake], text=True).split()
     parameters, arguments = (", ".join(f"{kind}a{n}" for n in range(11)) for kind in ["long ", ""])
-    source = "#include <dlfcn.h>\n" + "".join(
-        f'int {it}({parameters}) {{ return ((int (*)())dlsym(dlopen("{fake}", 1), "{it}"))({arguments}); }}\n'
+    source = f'#include <dlfcn.h>\n#define REAL(name) ((int (*)())dlsym(dlopen("{fake}", 1), name))'
+    source += "".join(
+        f'\nint {it}({parameters}) {{ return REAL("{it}")({arguments}); }}'
         for it in symbols
         if re.match(prefix, it) and not re.search(NEWER, it)
     )
@@ -151,7 +152,8 @@ def test_several_passes(machine, clash, way):
 
 @pytest.mark.parametrize("per", ["launch", "region"])
 def test_regions_filters_graphs_and_contexts(machine, per):
-    steps = "k=1 push=a k=2 bad capture k=4 k=8 captured graph pop push=no k=64 pop reset push=b k=16 context k=32 pop"
+    steps = "k=1 push=a k=2 bad capture k=4 k=8 captured graph pop push=no k=64 pop"
+    steps += " reset push=b k=16 context k=32 pop"
     machine.measure(steps, f"--per {per} --region-exclude no")
     assert machine.values(by="region") == {"": 1, "a": 14, "b": 48}
 

@@ -109,7 +109,8 @@ class TestOnTheFake:
         machine.nvcd_run("--set instructions", scene("name=_Z1fi k=2 k=3"))
         own = machine.sequence("warp_instructions")
         assert machine.run("nvcd-report run --format nvbit").out.splitlines()[1] == (
-            f"kernel 1 - _Z1fi - #thread-blocks 3, kernel instructions {own[1]:.0f}, total instructions {sum(own):.0f}"
+            "kernel 1 - _Z1fi - #thread-blocks 3, "
+            f"kernel instructions {own[1]:.0f}, total instructions {sum(own):.0f}"
         )
         env = {"MANGLED_NAMES": 0, "COUNT_WARP_LEVEL": 0, "EXCLUDE_PRED_OFF": 1, "END_GRID_NUM": 1}
         [line] = machine.run("nvcd-report run --format nvbit", **env).out.splitlines()

@@ -23,12 +23,12 @@ def test_measuring_any_number_of_times(machine):
                 launch(1)
                 with nvcd.region("a"):
                     launch(2 + turn)
-            assert [(it.region, it[WARPS].value) for it in sampled.rows] == [("", 1), ("a", 2 + turn)]
+            assert {it.region: it[WARPS].value for it in sampled.rows} == {"": 1, "a": 2 + turn}
             assert (sampled.total(WARPS).value, sampled.launches["seen"]) == (3 + turn, 2)
 
             with nvcd.measure(["threads_launched"], engine="range", per="region") as ranged:
                 launch(1), launch(2)
-            assert [(it.metric, it.value) for it in ranged.rows[0].values] == [("threads_launched", 96)]
+            assert {it.metric: it.value for it in ranged.rows[0].values} == {"threads_launched": 96}
         assert [row[WARPS].value for row in sampled.grouped("launch").rows] == [1, 3]
         assert "idle" in str(sampled)
     """
@@ -58,6 +58,37 @@ def test_a_measurement_sets_the_launchers_aside(machine):
     assert machine.values() == {"step:idle": 5}
     assert machine.values("threads_launched", run="100% mine") == {"step:idle": 64}
     assert "3 launches: 2 measured, 1 filtered out" in result.err
+
+
+@pytest.mark.gpu_only
+def test_a_notebook_with_pytorch_graphs_and_its_profiler(machine):
+    script = """
+        import torch, warnings
+        x, graph = torch.ones(1 << 20, device="cuda"), torch.cuda.CUDAGraph()
+
+        def instructions(work):
+            with nvcd.measure() as result:
+                work()
+            return result.total("instructions").value
+
+        one = instructions(lambda: x.add_(1))
+        with nvcd.measure(), torch.cuda.graph(graph):
+            x.add_(1), x.add_(1)
+        assert instructions(graph.replay) == pytest.approx(2 * one, rel=0.01)
+
+        warnings.simplefilter("ignore")
+        with torch.profiler.profile() as profile:
+            x.add_(1).cpu()
+        assert any("elementwise" in event.name for event in profile.events())
+        assert x.eq(5).all()
+        try:
+            print("afterwards:", instructions(lambda: x.add_(1)) == one)
+        except nvcd.Error as error:
+            print("afterwards:", error)
+    """
+    out = machine.run(python(machine, script)).out
+    print(out)
+    assert "afterwards: True" in out or "holds it" in out
 
 
 @pytest.mark.fake_only

@@ -8,7 +8,8 @@ in_every_mode = pytest.mark.parametrize("mode", MODES)
 
 @in_every_mode
 def test_every_kind_of_nvtx_range_is_a_region(machine, mode):
-    steps = "k=1 push=a k=2 wide=b k=4 pop domain=c k=8 pop k=16 undomain start=d k=32 thread ( k=64 stop ) join k=128"
+    steps = "k=1 push=a k=2 wide=b k=4 pop domain=c k=8 pop k=16 undomain"
+    steps += " start=d k=32 thread ( k=64 stop ) join k=128"
     machine.measure(steps, mode)
     expected = {"": 129, "a": 14, "a/b": 4, "a/c": 8, "c": 16, "d": 96}
     assert machine.values(by="region") == expected

@@ -56,7 +56,7 @@ def test_the_table_fits_the_terminal(machine, width):
     lines = report(machine, "train", COLUMNS=width).out.splitlines()
     assert max(map(len, lines[:-1])) <= width
     assert all(
-        word in "\n".join(lines) for word in ["4.13 ms", "3.01 GB", "issue_share", "tensor 90%"]
+        word in "\n".join(lines) for word in ["4.13 ms", "3.01 GB", "issue_share", "cores 90%"]
     )
 
 

@@ -31,7 +31,8 @@ def test_the_fence_gives_up_on_a_kernel_that_waits_for_the_host(machine):
 
 
 def test_a_timeline_serialises_nothing(machine):
-    steps = "name=a k=2 capture k=4 captured waiter=ncclKernel_waiter k=2 release graph sync sleep=300 k=2"
+    steps = "name=a k=2 capture k=4 captured"
+    steps += " waiter=ncclKernel_waiter k=2 release graph sync sleep=300 k=2"
     machine.measure(steps, f"--timeline -e {DURATION}")
     assert machine.report()["launches"]["measured"] == 5
     qualities = {(row["metric"], row["quality"]) for row in machine.rows() if row["kernel"] == "a"}

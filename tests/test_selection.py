@@ -3,7 +3,8 @@
 import pytest
 from harness import scene
 
-STEPS = "k=1 name=_Z4gemmIfEvPT_ k=2 push=a k=3 push=b k=4 pop pop name=bump profile=1 k=5 profile=0 k=6"
+STEPS = "k=1 name=_Z4gemmIfEvPT_ k=2 push=a k=3 push=b k=4 pop pop"
+STEPS += " name=bump profile=1 k=5 profile=0 k=6"
 
 
 @pytest.mark.fake_only

@@ -124,6 +124,18 @@ def test_several_passes_agree_with_ncu(machine):
         assert totals == pytest.approx([1001 * it for it in ncu[name][:2]], rel=0.01)
 
 
+def test_every_counter_at_once(machine):
+    machine.nvcd_run("-e ALL", known("vecadd 100000"), timeout=120)
+    values = {row["metric"]: row["value"] for row in machine.rows()}
+    assert (len(values), values["sm__inst_executed"]) == (3305, "62588")
+    assert {name.split("__")[0] for name, it in values.items() if not it} <= {
+        "ctc",
+        "nvlrx",
+        "nvltx",
+        "pcie",
+    }
+
+
 def test_a_hundred_thousand_sampled_launches_are_each_exact(machine):
     machine.nvcd_run(
         f"--engine sampler -e {INSTRUCTIONS},{DRAM_READ},dram__bytes_write", known("storm 99999")

@@ -99,7 +99,7 @@ fn shares(row: &Row) -> Vec<Share> {
     let all = [
         (Bound::Memory, "DRAM", dram),
         (Bound::Compute, "issue", issue),
-        (Bound::Tensor, "tensor", tensor),
+        (Bound::Tensor, "cores", tensor),
     ];
     let share = |(bound, label, found): (_, _, Option<_>)| {
         found.map(|(percent, quality)| Share { bound, label, percent, quality })
@@ -169,7 +169,7 @@ mod tests {
         };
         assert_eq!(with(88.0, 45.0, 0.0), Some((Bound::Memory, "DRAM 88%".into())));
         assert_eq!(with(3.0, 52.0, 0.0), Some((Bound::Compute, "issue 52%".into())));
-        assert_eq!(with(30.0, 20.0, 90.0), Some((Bound::Tensor, "tensor 90%".into())));
+        assert_eq!(with(30.0, 20.0, 90.0), Some((Bound::Tensor, "cores 90%".into())));
         assert_eq!(with(30.0, 20.0, 9.0), Some((Bound::Latency, "DRAM 30%, issue 20%".into())));
         assert_eq!(judge(5000.0, &[]), Some((Bound::Launch, "2.50 us each".into())));
     }

@@ -63,15 +63,21 @@ impl<'a> Report<'a> {
             take(row)
         };
         let Some(order) = &self.order else { return self.each_selected(give) };
-        let (top, mut rows) = (self.options.top.map_or(usize::MAX, |top| top as usize), Vec::new());
+        let (top, mut rows) =
+            (self.options.top.map_or(usize::MAX, |top| top as usize), Vec::<Row>::new());
         let keep_top = |rows: &mut Vec<Row>| {
             rows.sort_by(|a, b| order.compare(a, b));
             rows.truncate(top);
         };
+        // Once there are enough rows, the last of them shows which others cannot get in.
+        let mut last = None;
         self.each_selected(|row| {
-            rows.push(row);
-            if rows.len() / 2 > top.max(1024) {
+            if last.is_none_or(|last: usize| order.compare(&row, &rows[last]).is_lt()) {
+                rows.push(row);
+            }
+            if rows.len() / 2 >= top {
                 keep_top(&mut rows);
+                last = Some(top - 1);
             }
             Ok(())
         })?;

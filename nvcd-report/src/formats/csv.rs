@@ -7,13 +7,11 @@ use crate::report::Report;
 use nvcd_records::{Row, Value};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
-use std::fmt::{Display, Write as _};
+use std::fmt::{self, Display, Write as _};
 use std::io::Write;
 
-const COLUMNS: [&str; 11] = [
-    "region", "kernel", "launches", "metric", "value", "unit", "quality", "reason", "coverage",
-    "error", "adopted",
-];
+const COLUMNS: &str =
+    "region,kernel,launches,metric,value,unit,quality,reason,coverage,error,adopted";
 
 /// A spreadsheet would run text that begins like a formula.
 pub fn text(cell: &str) -> Cow<'_, str> {
@@ -22,78 +20,71 @@ pub fn text(cell: &str) -> Cow<'_, str> {
     if is_formula { format!("'{cell}").into() } else { cell.into() }
 }
 
-fn number(value: Option<impl Display>) -> String {
-    value.map_or(String::new(), |value| value.to_string())
+/// Lines are put together by hand: a CSV writer would scan a kernel's long name for each of millions.
+fn quoted(cell: &str) -> Cow<'_, str> {
+    let cell = text(cell);
+    let needs_quotes = cell.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r'));
+    if needs_quotes { format!("\"{}\"", cell.replace('"', "\"\"")).into() } else { cell }
+}
+
+/// Empty if it is absent.
+struct Number(Option<f64>);
+
+impl Display for Number {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(whole) if whole == f64::from(whole as i32) => (whole as i32).fmt(out),
+            Some(number) => number.fmt(out),
+            None => Ok(()),
+        }
+    }
 }
 
 /// The cells that follow the common columns, and are the same for all of a row's metrics.
-fn details(row: &Row) -> Vec<String> {
-    let optional = |cell: &Option<String>| text(cell.as_deref().unwrap_or_default()).into();
+fn details(row: &Row) -> String {
+    let whole = |number: Option<u32>| Number(number.map(f64::from));
     match (&row.launch, &row.source) {
-        (Some(it), _) => {
-            vec![it.n.to_string(), number(row.rank), it.pid.to_string(), text(&it.device).into()]
-        }
+        (Some(it), _) => format!(",{},{},{},{}", it.n, whole(row.rank), it.pid, quoted(&it.device)),
         (_, Some(it)) => {
-            vec![optional(&it.file), number(it.line), text(&it.function).into(), number(it.offset)]
+            let (file, function) =
+                (quoted(it.file.as_deref().unwrap_or_default()), quoted(&it.function));
+            format!(",{file},{},{function},{}", whole(it.line), whole(it.offset))
         }
-        _ => Vec::from_iter(row.rank.map(|rank| rank.to_string())),
+        _ => row.rank.map_or(String::new(), |rank| format!(",{rank}")),
     }
 }
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
-    let more: &[&str] = match report.by {
-        Rows::Launch => &["launch", "rank", "pid", "device"],
-        Rows::Rank => &["rank", "min", "mean", "max", "imbalance"],
-        Rows::Line | Rows::Instruction => &["file", "line", "function", "offset"],
-        Rows::Kernel | Rows::Region => &[],
+    let more = match report.by {
+        Rows::Launch => ",launch,rank,pid,device",
+        Rows::Rank => ",rank,min,mean,max,imbalance",
+        Rows::Line | Rows::Instruction => ",file,line,function,offset",
+        Rows::Kernel | Rows::Region => "",
     };
     let spreads = if report.by == Rows::Rank { spreads(report)? } else { Vec::new() };
     let spreads: FxHashMap<_, _> =
         spreads.iter().map(|it| ((&*it.region, &*it.kernel, &*it.metric), it)).collect();
 
-    let mut csv = csv::WriterBuilder::new().buffer_capacity(1 << 16).from_writer(out);
-    csv.write_record(COLUMNS.iter().chain(more))?;
-    // One buffer for all lines, of which there can be many millions.
-    let mut numbers = [(); 3].map(|()| String::new());
+    writeln!(out, "{COLUMNS}{more}")?;
+    let mut lines = String::new();
     report.each_row(|row| {
-        let (region, kernel, details) = (text(&row.region), text(&row.kernel), details(&row));
-        let (launches, adopted) = (row.launches.to_string(), row.adopted.to_string());
+        let start = format!("{},{},{}", quoted(&row.region), quoted(&row.kernel), row.launches);
+        let end = format!(",{}{}", row.adopted, details(&row));
+        lines.clear();
         for Value { metric, value, unit, quality, reason, coverage, error } in &row.values {
-            for (cell, number) in numbers.iter_mut().zip([*value, Some(*coverage), *error]) {
-                cell.clear();
-                let _ = match number {
-                    Some(whole) if whole == f64::from(whole as i32) => {
-                        write!(cell, "{}", whole as i32)
-                    }
-                    Some(number) => write!(cell, "{number}"),
-                    None => Ok(()),
-                };
+            lines.extend([&start, ",", &quoted(metric), ","]);
+            let _ = write!(lines, "{}", Number(*value));
+            let reason = quoted(reason.as_deref().unwrap_or_default());
+            lines.extend([",", &quoted(unit), ",", quality.name(), ",", &reason]);
+            let _ = write!(lines, ",{},{}{end}", Number(Some(*coverage)), Number(*error));
+            if let Some(it) = spreads.get(&(&*row.region, &*row.kernel, &**metric)) {
+                lines.extend(
+                    [it.min, it.mean, it.max, it.imbalance]
+                        .map(|figure| format!(",{}", Number(figure))),
+                );
             }
-            let [value, coverage, error] = numbers.each_ref().map(String::as_str);
-            let spread = spreads.get(&(&*row.region, &*row.kernel, &**metric));
-            let spread = spread.map(|it| [it.min, it.mean, it.max, it.imbalance].map(number));
-            let (metric, unit, reason) =
-                (text(metric), text(unit), text(reason.as_deref().unwrap_or_default()));
-            let common = [
-                &region,
-                &kernel,
-                &*launches,
-                &metric,
-                value,
-                &unit,
-                quality.name(),
-                &reason,
-                coverage,
-                error,
-                &adopted,
-            ];
-            csv.write_record(
-                common
-                    .into_iter()
-                    .chain(details.iter().chain(spread.iter().flatten()).map(String::as_str)),
-            )?;
+            lines.push('\n');
         }
-        Ok(())
-    })?;
-    Ok(csv.flush()?)
+        Ok(out.write_all(lines.as_bytes())?)
+    })
 }

@@ -9,22 +9,24 @@ function rooflineChart({ unit, memory, roofs, points }) {
   const ridges = roofs.map(([, peak]) => peak / memory);
   const decades = (values, most) => {
     const logs = values.filter((value) => value > 0).map(Math.log10).sort((a, b) => a - b);
-    const high = Math.ceil(logs.at(-1) + 0.15);
-    return [Math.max(high - most, Math.floor(Math.min(logs[0] - 0.15, high - 3))), high];
+    const high = Math.ceil(2 * logs.at(-1) + 0.3) / 2;
+    return [Math.max(high - most, Math.floor(Math.min(logs[0] - 0.15, high - 2))), high];
   };
-  const xs = decades([...placed.map((point) => point.intensity), ...ridges, ...ridges.map((ridge) => ridge * 4)], 9);
-  const ys = decades([...placed.map((point) => point.rate), ...roofs.map(([, peak]) => peak)], 6);
+  const longest = largest(placed.map((point) => point.time));
+  const notable = placed.filter((point) => point.time >= longest / 100);
+  const xs = decades([...notable.map((point) => point.intensity), ...ridges, ...ridges.map((ridge) => ridge * 4)], 9);
+  const ys = decades([...notable.map((point) => point.rate), ...roofs.map(([, peak]) => peak)], 6);
   const within = (value, [low, high]) => Math.min(1, Math.max(0, (Math.log10(value) - low) / (high - low)));
   const x = (value) => left + (right - left) * within(value, xs);
   const y = (value) => bottom - (bottom - top) * within(value, ys);
-  const steps = ([low, high]) => Array.from({ length: high - low + 1 }, (_, at) => 10 ** (low + at));
+  const steps = ([low, high]) => Array.from({ length: Math.floor(high) - Math.ceil(low) + 1 }, (_, at) => 10 ** (Math.ceil(low) + at));
   const colour = (kind) => (kind.startsWith("tensor") ? "tensor" : kind === "FP64" ? "launch" : "compute");
   const rate = (value) => human(value, `${unit}/second`);
 
   const grid = [
-    steps(xs).map((value, at, all) => [
+    steps(xs).map((value) => [
       make("line", { class: "grid", x1: x(value), x2: x(value), y1: top, y2: bottom }),
-      make("text", { x: x(value), y: bottom + 16, "text-anchor": at + 1 < all.length ? "middle" : "end" }, human(value, "")),
+      make("text", { x: x(value), y: bottom + 16, "text-anchor": x(value) < right ? "middle" : "end" }, human(value, "")),
     ]),
     steps(ys).map((value) => [
       make("line", { class: "grid", x1: left, x2: right, y1: y(value), y2: y(value) }),
@@ -43,7 +45,7 @@ function rooflineChart({ unit, memory, roofs, points }) {
       make("text", { class: "label", x: right - 6, y: y(peak) - 6, "text-anchor": "end" }, `${kind} ${rate(peak)}`))),
   ];
 
-  const [longest, taken] = [largest(placed.map((point) => point.time)), []];
+  const taken = [];
   const dots = placed.map((point, at) => {
     const [cx, cy, r] = [x(point.intensity ?? Infinity), y(point.rate), 3 + 9 * Math.sqrt(point.time / longest)];
     const isNamed = at < POINTS_NAMED && taken.every(([tx, ty]) => Math.abs(tx - cx) > 280 || Math.abs(ty - cy) > 16);
