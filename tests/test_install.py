@@ -128,7 +128,7 @@ def test_cargo_install(machine, tmp_path, repository):
 
 
 def test_pip_install_from_git_finds_its_cupti(machine, tmp_path, repository):
-    build(sys.executable, "-m", "venv", tmp_path / "env")
+    build(sys.executable, "-m", "venv", "--upgrade-deps", tmp_path / "env")
     shared_builds = os.environ | {"CARGO_TARGET_DIR": str(ROOT / "target")}
     build(tmp_path / "env/bin/pip", "install", f"nvcd[cu13] @ git+{repository}", env=shared_builds)
     only_from(machine, tmp_path / "env")

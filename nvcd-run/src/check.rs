@@ -1,5 +1,6 @@
 //! Finds a bad request or an unfit machine before the program starts.
 
+use crate::folder::Folder;
 use nvcd_core::Result;
 use nvcd_core::catalog::{Catalog, Chip};
 use nvcd_core::cupti::{Cupti, Driver};
@@ -8,7 +9,11 @@ use nvcd_core::request::variables::Variables;
 use nvcd_core::request::{Settings, job};
 
 /// One schedule for each chip among the selected devices.
-pub fn plan_for_devices(settings: &Settings, given: &Variables) -> Result<Vec<Schedule>> {
+pub fn plan_for_devices(
+    settings: &Settings,
+    given: &Variables,
+    folder: &Folder,
+) -> Result<Vec<Schedule>> {
     let rank = job::rank(given);
     if rank.is_some() && !settings.filters.takes_rank(rank) {
         return Ok(Vec::new());
@@ -36,7 +41,12 @@ pub fn plan_for_devices(settings: &Settings, given: &Variables) -> Result<Vec<Sc
             Ok(chip) => {
                 let _planning = chip.begin_planning(None)?;
                 is_any_fit = true;
-                let options = Options { progress: Some(&progress), ..Options::default() };
+                let groups = folder.earlier_groups(&chip.name);
+                let options = Options {
+                    progress: Some(&progress),
+                    groups: groups.as_deref(),
+                    ..Options::default()
+                };
                 match Schedule::new(&chip, &settings.request, options) {
                     // This process has planned for a newer GPU, and the program may not use both.
                     Err(error) if error.is_clash_of_apis() => {}

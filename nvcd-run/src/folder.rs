@@ -15,6 +15,7 @@ pub struct Folder {
     /// Set if each rank of a job has an nvcd-run of its own: this one's rank, and how many there are.
     pub job: Option<(u32, u32)>,
     replaced: Vec<PathBuf>,
+    is_resumed: bool,
 }
 
 impl Folder {
@@ -39,6 +40,7 @@ impl Folder {
             run,
             job,
             replaced: Vec::new(),
+            is_resumed: may_resume && !force,
         };
         if folder.path.exists() && !folder.path.is_dir() {
             return Err(Error::Request(format!(
@@ -86,12 +88,18 @@ impl Folder {
         given.remove(variables::GROUPS);
         for schedule in schedules.iter().filter(|schedule| schedule.plan.groups.len() > 1) {
             group_file::write(
-                &group_file::of_run(&self.path, &schedule.chip.name),
+                &group_file::of_run(&self.path, &self.run, &schedule.chip.name),
                 &schedule.groups(),
             )?;
             given.set(variables::GROUPS, &self.path);
         }
         Ok(())
+    }
+
+    /// The groups that an earlier start of this rerun packed, which can take a minute.
+    pub fn earlier_groups(&self, chip: &str) -> Option<Vec<Vec<String>>> {
+        self.is_resumed
+            .then(|| group_file::read(&group_file::of_run(&self.path, &self.run, chip)))?
     }
 
     /// A hidden file whose presence says something about this run.

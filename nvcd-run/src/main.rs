@@ -62,8 +62,11 @@ fn run(options: &Options) -> Result<Ending> {
         rerun::prepare(&mut given, &settings, &program)?;
     }
     let mut folder = Folder::choose(&given, options.force, is_rerun)?;
-    let schedules =
-        if options.no_check { Vec::new() } else { check::plan_for_devices(&settings, &given)? };
+    let schedules = if options.no_check {
+        Vec::new()
+    } else {
+        check::plan_for_devices(&settings, &given, &folder)?
+    };
     folder.claim(&mut given, &schedules)?;
 
     let ending = match is_rerun {

@@ -30,7 +30,11 @@ pub fn prepare(given: &mut Variables, settings: &Settings, program: &Program) ->
         let (request, filters) = (&settings.request, &settings.filters);
         given.set(
             variables::RUN_ID,
-            job::run_id_from(&[format!("{:?} {built:?} {request:?} {filters:?}", program.command)]),
+            job::run_id_from(&[format!(
+                "{:?} {built:?} {request:?} {filters:?} {}",
+                program.command,
+                job::size(given)
+            )]),
         );
     }
     Ok(())

@@ -106,7 +106,8 @@ impl Cupti {
                 Err(_) => call!(self, cuptiSubscribe(&mut handle, Some(dispatch), listener)),
             };
             if let Err(error) = subscribed {
-                let holder = Some(text(holder.as_ptr())).filter(|name| !name.is_empty());
+                let holder = Some(text(holder.as_ptr()))
+                    .filter(|name| !name.is_empty() && !name.contains("<not provided>"));
                 return Err(match error.cupti_code() {
                     Some(sys::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) => Error::CuptiTaken(
                         holder.map_or("another tool".into(), |name| format!("`{name}`")),

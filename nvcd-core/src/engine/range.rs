@@ -15,8 +15,8 @@ use std::collections::VecDeque;
 
 /// CUPTI takes 1.4 MB and 1 ms of start-up for each range. This many keep nvcd under 300 MB.
 const BATCH: usize = 88;
-/// A launch with only patched-in counters is so cheap that starting and stopping would be most of it.
-const PATCHED_BATCH: usize = 512;
+/// A launch with only patched-in counters is so cheap that starting and stopping would be half of it.
+const PATCHED_BATCH: usize = 256;
 /// By this many stops for unmeasured launches, a new profiler would have been cheaper.
 const MAX_GAPS: usize = 16;
 

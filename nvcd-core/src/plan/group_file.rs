@@ -18,6 +18,6 @@ pub fn read(path: &Path) -> Option<Vec<Vec<String>>> {
 }
 
 /// Where nvcd-run leaves a chip's groups, so that no process has to pack them again.
-pub fn of_run(folder: &Path, chip: &str) -> PathBuf {
-    folder.join(format!("passes-{chip}.csv"))
+pub fn of_run(folder: &Path, run: &str, chip: &str) -> PathBuf {
+    folder.join(format!(".{}-{chip}.csv", run.replace('/', "_")))
 }

@@ -83,8 +83,9 @@ impl Tracker {
     fn schedule(&self, chip: &Chip, now: Circumstances) -> Result<Schedule> {
         let folder =
             self.given.raw(variables::GROUPS).filter(|_| !self.is_in_excerpt()).map(Path::new);
-        let groups =
-            folder.and_then(|folder| group_file::read(&group_file::of_run(folder, &chip.name)));
+        let groups = folder.and_then(|folder| {
+            group_file::read(&group_file::of_run(folder, &job::run_id(&self.given), &chip.name))
+        });
         let options = Options {
             rollups: true,
             no_sampler: now.no_sampler,
