@@ -48,6 +48,10 @@ def test_the_other_verdicts(machine):
     assert rows(machine, "vecadd")[0]["verdict"]["bound"] == "launch"
     bounds = {row["verdict"]["bound"] for row in rows(machine, "train", "-k regex:nvjet")}
     assert bounds == {"tensor"}
+    assert (
+        rows(machine, "train", "--top 1 -m dram_share,issue_share")[0]["verdict"]["bound"]
+        == "tensor"
+    )
     assert rows(machine, "train", "-k regex:GammaBeta")[0]["verdict"]["bound"] == "latency"
 
 

@@ -21,12 +21,19 @@ pub struct Row {
     #[serde(skip)]
     pub duration: Option<f64>,
     pub values: Vec<Value>,
+    /// Those that the user chose not to see. Verdicts and rankings still rest on them.
+    #[serde(skip)]
+    pub hidden: Vec<Value>,
 }
 
 impl Row {
+    pub fn show_only(&mut self, is_shown: impl Fn(&str) -> bool) {
+        self.hidden.extend(self.values.extract_if(.., |value| !is_shown(&value.metric)));
+    }
+
     /// In any case, and with or without `.sum`.
     pub fn value(&self, metric: &str) -> Option<&Value> {
-        self.values.iter().find(|value| is_same_metric(&value.metric, metric))
+        self.values.iter().chain(&self.hidden).find(|value| is_same_metric(&value.metric, metric))
     }
 
     pub fn number(&self, metric: &str) -> Option<f64> {

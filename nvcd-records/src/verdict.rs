@@ -115,8 +115,7 @@ impl Verdict {
         }
         let mut shares = shares(row);
         shares.sort_by(|a, b| b.pressure().total_cmp(&a.pressure()));
-        let has = |bound| shares.iter().find(|share| share.bound == bound);
-        let (memory, compute) = (has(Bound::Memory), has(Bound::Compute));
+        let labelled = |label| shares.iter().find(|share| share.label == label);
         let each = row.duration.map(|time| time / row.launches.max(1) as f64);
 
         let (bound, because, quality) = match (shares.first(), each) {
@@ -127,7 +126,9 @@ impl Verdict {
                 (Bound::Launch, format!("{} each", human(each, "nanosecond")), quality)
             }
             _ => {
-                let (memory, compute) = (memory?, compute?);
+                // A unit that was not measured could be the limit.
+                shares.iter().find(|share| share.bound == Bound::Tensor)?;
+                let (memory, compute) = (labelled("DRAM")?, labelled("issue")?);
                 let because = format!("{}, {}", memory.text(), compute.text());
                 (Bound::Latency, because, memory.quality.max(compute.quality))
             }
@@ -176,6 +177,6 @@ mod tests {
 
     #[test]
     fn gives_none_if_an_unmeasured_unit_could_be_the_limit() {
-        assert_eq!(judge(1e6, &[("dram_share", 10.0)]), None);
+        assert_eq!(judge(1e6, &[("dram_share", 10.0), ("issue_share", 10.0)]), None);
     }
 }

@@ -34,8 +34,7 @@ pub fn spreads(report: &Report) -> Result<Vec<Spread>> {
         .rows()
         .filter(|row| wanted.contains(&(&row.region, &row.kernel)))
         .collect();
-    rows.iter_mut()
-        .for_each(|row| row.values.retain(|it| report.options.selection.takes_metric(&it.metric)));
+    rows.iter_mut().for_each(|row| row.show_only(|it| report.options.selection.takes_metric(it)));
     Ok(spreads_of(&shown, &rows))
 }
 

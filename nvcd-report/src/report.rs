@@ -59,7 +59,7 @@ impl<'a> Report<'a> {
     pub fn each_row(&self, mut take: impl FnMut(Row) -> Result<()>) -> Result<()> {
         let selection = &self.options.selection;
         let mut give = |mut row: Row| {
-            row.values.retain(|value| selection.takes_metric(&value.metric));
+            row.show_only(|metric| selection.takes_metric(metric));
             take(row)
         };
         let Some(order) = &self.order else { return self.each_selected(give) };

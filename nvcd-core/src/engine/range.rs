@@ -13,10 +13,11 @@ use crate::request::Passes;
 use nvcd_records::{Doubt, Quality, Reading};
 use std::collections::VecDeque;
 
-/// CUPTI takes 1.4 MB and 1 ms of start-up for each range. This many keep nvcd under 300 MB.
-const BATCH: usize = 88;
-/// A launch with only patched-in counters is so cheap that starting and stopping would be half of it.
-const PATCHED_BATCH: usize = 256;
+/// CUPTI takes 1.4 MB and 1 ms of start-up for each range. Twice as many would save 3% a launch,
+/// and half as many cost 11% more.
+const BATCH: usize = 128;
+/// A launch with only patched-in counters is so cheap that starting and stopping would be most of it.
+const PATCHED_BATCH: usize = 512;
 /// By this many stops for unmeasured launches, a new profiler would have been cheaper.
 const MAX_GAPS: usize = 16;
 

@@ -57,7 +57,9 @@ pub fn write(options: &Options) -> Result<()> {
     write_data(&folder.join("nvcd.csv"), &columns, &metrics, &procs)?;
     write_resources(&resources, &metrics)?;
 
-    let data = json!(std::path::absolute(folder.join("nvcd.csv"))?.to_string_lossy());
+    // Dashing takes a relative path to be within its own folders.
+    let folder = std::path::absolute(folder)?;
+    let data = json!(folder.join("nvcd.csv").to_string_lossy());
     let (name, tasks) = (
         json!(reports[0].run.headers[0].program),
         TASKS.map(|task| format!("    - {task}\n")).concat(),

@@ -99,6 +99,7 @@ pub fn rows(run: &Run, by: Rows) -> Result<Vec<Row>> {
                 kernel: name,
                 values,
                 launch: None,
+                hidden: Vec::new(),
                 ..kernel
             });
         }

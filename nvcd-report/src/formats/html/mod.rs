@@ -34,7 +34,7 @@ pub fn write(report: &Report, base: Option<&Path>, out: &mut dyn Write) -> Resul
     let tallied = |by| -> Result<Vec<Value>> {
         let mut rows: Vec<Row> = Run::read(path, by)?.tally.rows().collect();
         rows.retain(|row| selection.takes(&row.region, &row.kernel));
-        rows.iter_mut().for_each(|row| row.values.retain(|it| selection.takes_metric(&it.metric)));
+        rows.iter_mut().for_each(|row| row.show_only(|it| selection.takes_metric(it)));
         Ok(rows.iter().map(shown).collect())
     };
     let has_regions = kernels.iter().any(|row| !row.region.is_empty());
