@@ -53,6 +53,7 @@ def test_an_unfit_machine(machine, env, cure):
     assert result.times_said(cure) == len(result.said()) == 1
     assert set(machine.values().values()) <= {"missing"}
     assert not machine.report()["complete"]
+    assert not any("verdict" in row for row in machine.report()["rows"])
     assert cure in machine.run("nvcd-info --check", 2, **env).out
 
 

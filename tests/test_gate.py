@@ -76,3 +76,9 @@ def test_a_baseline_as_it_may_be_saved(machine, change, status):
     (machine.folder / "base").write_bytes(change(text))
     result = machine.run(f"nvcd-report diff base {RECORDED}/mixed", status)
     assert ("the baseline base" in result.err) == (status == 2)
+
+
+def test_a_baseline_may_lie_in_its_runs_folder(machine):
+    machine.measure("k=1")
+    machine.run("nvcd-report run --format baseline -o run/base.jsonl")
+    assert "1 ok" in machine.run("nvcd-report diff run/base.jsonl run").out

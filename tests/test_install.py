@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from harness import ROOT, WARPS, fake_libraries, fetched
 
-pytestmark = [pytest.mark.fake_only, pytest.mark.xdist_group("builds")]
+pytestmark = pytest.mark.fake_only
 
 BUILD_SECONDS = 1800
 COMMANDS = ["nvcd-run", "nvcd-info", "nvcd-report"]

@@ -31,6 +31,14 @@ def test_lines_come_in_launch_order_for_launches_inside_regions(machine):
     assert "measured" not in result.err
 
 
+def test_stored_records_give_the_same_lines(machine):
+    steps, events = scene("k=9 lbegin=a k=8 lend"), "sm__warps_launched"
+    printed = machine.run(steps, LD_PRELOAD=OLD_HOOK, BENCH_EVENTS=events).out
+    machine.nvcd_run(f"-e {events}", steps)
+    reported = machine.run("nvcd-report run --format libnvcd --region a").out
+    assert re.findall(COUNTER, reported) == re.findall(COUNTER, printed) != []
+
+
 def test_the_readme_example(machine):
     events = "branch,divergent_branch,threads_launched,warps_launched"
     result = machine.run(scene("lbegin=a k=5 lend"), LD_PRELOAD=OLD_HOOK, BENCH_EVENTS=events)

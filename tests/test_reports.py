@@ -65,7 +65,10 @@ def test_the_table_fits_the_terminal(machine, width):
 
 
 def test_names_are_cut_down_unless_asked_for(machine):
-    assert "vectorized_elementwise_kernel<CUDAFunctor_add>" in report(machine, "train").out
+    assert (
+        "vectorized_elementwise_kernel<CUDAFunctor_add>"
+        in report(machine, "train", COLUMNS=250).out
+    )
     assert (
         "void at::native::vectorized_elementwise_kernel<8, "
         in report(machine, "train", "--full-names").out
@@ -78,6 +81,7 @@ def test_sorting_top_and_filters(machine):
             row["values"][0]["value"] for row in rows(machine, "train", f"-m dram_read {flags}")
         ]
 
+    assert "match nothing" in report(machine, "train", "-k gem").err
     assert reads("--sort dram_read --top 3") == sorted(reads(""), reverse=True)[:3]
     assert reads("--by launch --sort DRAM_READ --reverse") == sorted(reads("--by launch"))
     assert {

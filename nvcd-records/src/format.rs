@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
 pub const FORMAT_VERSION: u32 = 1;
+/// The first key of a baseline, which may lie beside a run's files.
+pub const BASELINE_MARK: &str = "nvcd_baseline";
 pub const FILE_EXTENSION: &str = "jsonl";
 /// The counter that ranks kernels and weights means.
 pub const DURATION: &str = "gpu__time_duration.sum";

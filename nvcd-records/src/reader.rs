@@ -1,6 +1,6 @@
 //! Reads record files, keeping whatever is whole.
 
-use crate::{FILE_EXTENSION, FORMAT_VERSION, Header, Record};
+use crate::{BASELINE_MARK, FILE_EXTENSION, FORMAT_VERSION, Header, Record};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -41,6 +41,12 @@ fn io_error(path: &Path) -> impl Fn(io::Error) -> ReadError {
     move |cause| ReadError::Io { path: path.into(), cause }
 }
 
+fn is_baseline(file: &Path) -> bool {
+    let mut start = [0; BASELINE_MARK.len() + 2];
+    let read = File::open(file).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && start.ends_with(BASELINE_MARK.as_bytes())
+}
+
 /// The record files in a folder, sorted, or the one file that `path` is.
 pub fn record_files(path: &Path) -> Result<Vec<PathBuf>, ReadError> {
     if path.is_file() {
@@ -51,7 +57,11 @@ pub fn record_files(path: &Path) -> Result<Vec<PathBuf>, ReadError> {
         let file = entry.map_err(io_error(path))?.path();
         let is_hidden =
             file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        if file.extension().is_some_and(|it| it == FILE_EXTENSION) && file.is_file() && !is_hidden {
+        if file.extension().is_some_and(|it| it == FILE_EXTENSION)
+            && file.is_file()
+            && !is_hidden
+            && !is_baseline(&file)
+        {
             files.push(file);
         }
     }

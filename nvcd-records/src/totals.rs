@@ -107,7 +107,9 @@ impl Totals {
 
     /// In nanoseconds, whether or not it was asked for.
     pub fn duration(&self, plans: &[Plan]) -> Option<f64> {
-        self.plans_used().into_iter().map(|plan| self.counter(plans, plan, DURATION, 1).value).sum()
+        let mut each =
+            self.plans_used().into_iter().map(|plan| self.counter(plans, plan, DURATION, 1).value);
+        each.try_fold(0.0, |sum, part| Some(sum + part?)).filter(|_| self.unplanned.gap.is_none())
     }
 
     /// Each metric of `plans`, once. `runs` is how often the program was run for them.

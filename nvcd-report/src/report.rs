@@ -41,6 +41,13 @@ impl<'a> Report<'a> {
         }
         let known: Vec<&str> = metrics_of(run.tally.plans()).iter().map(|it| &*it.name).collect();
         options.selection.check_metrics(&known)?;
+        let mut rows = run.tally.rows().peekable();
+        if rows.peek().is_some()
+            && !rows.any(|row| options.selection.takes(&row.region, &row.kernel))
+        {
+            say(&format!("the filters match nothing in {}", path.display()));
+        }
+        drop(rows);
         let is_ordered = options.top.is_some() || options.reverse;
         let key = options.sort.as_deref().or(is_ordered.then_some("time"));
         let order = key.map(|key| Order::new(key, options.reverse, &known)).transpose()?;

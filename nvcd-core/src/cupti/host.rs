@@ -4,6 +4,7 @@ use super::{Cupti, Image, Names, c_string, text};
 use crate::error::Result;
 use nvcd_sys as sys;
 use std::ffi::c_char;
+use std::sync::OnceLock;
 
 /// Each has its own names, and its own idea of what fits a pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +52,13 @@ unsafe fn texts(array: *const *const c_char, count: usize) -> Vec<String> {
 }
 
 impl Cupti {
+    /// Asked once: making a host object can fail while another thread is in this call.
     pub fn chips(&self) -> Result<Vec<String>> {
+        static CHIPS: OnceLock<Result<Vec<String>>> = OnceLock::new();
+        CHIPS.get_or_init(|| self.list_chips()).clone()
+    }
+
+    fn list_chips(&self) -> Result<Vec<String>> {
         // SAFETY: CUPTI returns an array of static strings with its length.
         unsafe {
             let chips = call_with!(

@@ -128,9 +128,11 @@ impl State {
 
     /// libnvcd's lines need more counters, and the first launches may come before its first region.
     pub fn replan_for_libnvcd(&mut self) {
-        let is_outdated = self.ledger.planned.as_ref().is_some_and(|it| it.lines.is_none());
-        if is_outdated && libnvcd::prints_lines(self.tracker) && self.retire_plan().is_ok() {
+        let lacks_lines = self.ledger.planned.as_ref().is_some_and(|it| it.lines.is_none());
+        if lacks_lines && libnvcd::prints_lines(self.tracker) && self.retire_plan().is_ok() {
             self.selector.forget_calls();
+        } else if libnvcd::needs_extremes(self.tracker) && self.is_sampling_by_choice() {
+            let _ = self.retire_plan();
         }
     }
 

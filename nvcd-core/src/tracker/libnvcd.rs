@@ -30,8 +30,13 @@ pub fn note_use() {
     IS_IN_USE.store(true, Ordering::Relaxed);
 }
 
-pub fn is_in_use() -> bool {
+fn is_in_use() -> bool {
     IS_IN_USE.load(Ordering::Relaxed)
+}
+
+/// An event's line has its extremes, whether it is printed now or from the records.
+pub fn needs_extremes(tracker: &Tracker) -> bool {
+    is_in_use() && !tracker.request().events.is_empty()
 }
 
 pub fn prints_lines(tracker: &Tracker) -> bool {

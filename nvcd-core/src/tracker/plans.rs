@@ -50,7 +50,8 @@ impl Tracker {
     ) -> Result<Planned> {
         let chip = Chip::of(self.cupti, device)?;
         let no_sampler = no_sampler
-            .or(libnvcd::is_in_use().then_some("libnvcd's lines need each counter's extremes"))
+            .or(libnvcd::needs_extremes(self)
+                .then_some("libnvcd's lines need each counter's extremes"))
             .or_else(|| {
                 (!self.cupti.can_sample(device)).then_some("this GPU or CUPTI cannot sample")
             });

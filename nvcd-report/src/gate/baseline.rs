@@ -2,7 +2,7 @@
 
 use crate::options::{Rows, name_of};
 use crate::{Error, Result, report};
-use nvcd_records::{By, Per, Quality, Row, Run};
+use nvcd_records::{BASELINE_MARK, By, Per, Quality, Row, Run};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -10,7 +10,6 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 const VERSION: u32 = 1;
-const MARK: &str = "nvcd_baseline";
 const MAX_BYTES: u64 = 256 << 20;
 
 pub struct Baseline {
@@ -84,7 +83,8 @@ impl Baseline {
     pub fn read(path: &Path, by: Option<&str>) -> Result<Self> {
         let fault =
             |what: String| Error::Request(format!("the baseline {} {what}", path.display()));
-        if path.is_file() && read_start(path, 256).is_ok_and(|start| start.contains(MARK)) {
+        if path.is_file() && read_start(path, 256).is_ok_and(|start| start.contains(BASELINE_MARK))
+        {
             let text = read_start(path, MAX_BYTES)
                 .map_err(|cause| fault(format!("cannot be read: {cause}")))?;
             let saved = Self::parse(&text).map_err(fault)?;
@@ -109,7 +109,7 @@ impl Baseline {
         let damaged = |cause: serde_json::Error| format!("is damaged: {cause}. Save it again");
         let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde_json::Value>();
         let first = values.next().transpose().map_err(damaged)?.unwrap_or_default();
-        if let Some(found) = first[MARK].as_u64().filter(|&found| found > VERSION.into()) {
+        if let Some(found) = first[BASELINE_MARK].as_u64().filter(|&found| found > VERSION.into()) {
             return Err(format!(
                 "has version {found}, and this nvcd reads up to version {VERSION}. Use a newer nvcd-report"
             ));
