@@ -96,6 +96,13 @@ def test_counts_are_scaled_to_the_instances_that_exist(machine):
         assert machine.values(name) == {"bump": (5 * 80, "estimated")}
 
 
+def test_dashing_divides_counts_and_not_ratios(machine):
+    machine.nvcd_run(f"-m dram_read_bytes,ipc,{DURATION}", scene("k=100"))
+    machine.run("nvcd-report run --format dashing -o study")
+    groups = (machine.folder / "study/resources/gv100/event_map.txt").read_text()
+    assert groups.split() == ["dram_read_bytes=>GPU", "ipc=>GPU_RATIO"]
+
+
 def test_each_kind_of_metric(machine):
     names = "dram_read_bytes,dram_read_throughput,ipc,gld_efficiency,dram_utilization"
     machine.nvcd_run(f"-m {names},{DURATION}", scene("k=100"))

@@ -9,7 +9,7 @@ use crate::output::{say, write_to};
 use crate::report::Report;
 use crate::{Error, Result};
 use nvcd_records::names::{printable, short_name};
-use nvcd_records::{DURATION, Formula, Metric, Row, metrics_of};
+use nvcd_records::{DURATION, Formula, Metric, Plan, Row, metrics_of};
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -55,7 +55,7 @@ pub fn write(options: &Options) -> Result<()> {
         Error::Request(format!("cannot create {}: {cause}", resources.display()))
     })?;
     write_data(&folder.join("nvcd.csv"), &columns, &metrics, &procs)?;
-    write_resources(&resources, &metrics)?;
+    write_resources(&resources, &metrics, reports[0].run.tally.plans())?;
 
     // Dashing takes a relative path to be within its own folders.
     let folder = std::path::absolute(folder)?;
@@ -160,7 +160,7 @@ fn write_data(path: &Path, columns: &[Column], metrics: &[&Metric], procs: &[usi
 }
 
 /// The hardware unit of its first counter, and whether it is a count that Dashing should divide.
-fn group_of(metric: &Metric) -> (String, bool) {
+fn group_of(metric: &Metric, plans: &[Plan]) -> (String, bool) {
     let formula = Formula::parse(&metric.formula).unwrap_or(Formula::Number(0.0));
     let names = formula.names();
     let unit = names
@@ -168,13 +168,14 @@ fn group_of(metric: &Metric) -> (String, bool) {
         .find_map(|name| Some(name.split_once("__")?.0))
         .unwrap_or("gpu")
         .to_uppercase();
-    let is_count = formula.is_linear()
-        && names.iter().all(|name| name.ends_with(".sum") || name.ends_with(".avg"));
+    let plan = plans.iter().find(|plan| plan.metrics.contains(metric));
+    let is_count = plan.is_some_and(|plan| plan.is_additive(&formula));
     (if is_count { unit } else { format!("{unit}_RATIO") }, is_count)
 }
 
-fn write_resources(folder: &Path, metrics: &[&Metric]) -> Result<()> {
-    let groups: BTreeMap<String, bool> = metrics.iter().map(|metric| group_of(metric)).collect();
+fn write_resources(folder: &Path, metrics: &[&Metric], plans: &[Plan]) -> Result<()> {
+    let groups: BTreeMap<String, bool> =
+        metrics.iter().map(|metric| group_of(metric, plans)).collect();
     let lines = |line: &dyn Fn(&Metric) -> String| {
         metrics.iter().map(|it| printable(&line(it)) + "\n").collect::<String>()
     };
@@ -187,7 +188,7 @@ fn write_resources(folder: &Path, metrics: &[&Metric]) -> Result<()> {
                 .map(|(group, &divides)| format!("{group},{}\n", u8::from(divides)))
                 .collect(),
         ),
-        ("event_map.txt", lines(&|it| format!("{}=>{}", it.name, group_of(it).0))),
+        ("event_map.txt", lines(&|it| format!("{}=>{}", it.name, group_of(it, plans).0))),
         ("exclude_groups.txt", String::new()),
     ];
     for (name, content) in files {
