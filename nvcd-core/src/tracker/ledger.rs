@@ -160,11 +160,10 @@ fn record(tracker: &Tracker, planned: &Planned, entry: Entry, mut reading: Readi
     if position < planned.schedule.plan.groups[reading.group].len() {
         let grid =
             entry.kernel.filter(|(kernel, _)| !kernel.is_graph).map(|(_, shape)| shape.blocks());
-        let reason = "only a single kernel's launch has a grid";
-        reading.doubts.extend(
-            grid.is_none()
-                .then(|| Doubt { only: vec![position], ..Doubt::new(Quality::Missing, reason) }),
-        );
+        if grid.is_none() {
+            let reason = "only a single kernel's launch has a grid";
+            reading.add_doubt(position, Doubt::new(Quality::Missing, reason));
+        }
         reading.values.push(grid);
     }
     add_to_visits(planned, &entry, &reading);
@@ -176,7 +175,7 @@ fn record(tracker: &Tracker, planned: &Planned, entry: Entry, mut reading: Readi
     }
 
     let mut output = tracker.output();
-    entry.kernel.map(|(kernel, _)| output.kernel(kernel));
+    let kernel = entry.kernel.map(|(kernel, _)| output.kernel(kernel));
     let mut part = |share: &Share| Part {
         region: output.region(share.place.region),
         launches: share.launches,
@@ -201,7 +200,7 @@ fn record(tracker: &Tracker, planned: &Planned, entry: Entry, mut reading: Readi
         _ => Record::Segment(Segment {
             n,
             plan,
-            kernel: ids(entry.kernel).0,
+            kernel,
             parts: entry.shares.iter().map(part).collect(),
             reading,
         }),

@@ -106,9 +106,7 @@ impl Layout {
         reading.at = Some([ran.start, ran.end]);
         if let Some(position) = self.counters.iter().position(Option::is_none) {
             reading.values[position] = Some(ran.length() as f64);
-            reading
-                .doubts
-                .push(Doubt { only: vec![position], ..Doubt::new(Quality::Estimated, reason) });
+            reading.add_doubt(position, Doubt::new(Quality::Estimated, reason));
         }
     }
 
