@@ -103,7 +103,8 @@ impl Fenced {
     /// Notes that the GPU is idle, and keeps it so until a sample has ended.
     /// Gives when it began, and whether it ended early, which only timestamps on both sides can justify.
     fn fence(&mut self, slack: u64, is_between_kernels: bool) -> Result<(u64, bool)> {
-        let (began, idle) = (Instant::now(), self.now());
+        // In this order, an interrupt between the two lengthens the wait.
+        let (idle, began) = (self.now(), Instant::now());
         if let Some(last) = self.pieces.back_mut() {
             last.idle_after.get_or_insert(idle);
         }
