@@ -1,9 +1,12 @@
 """The sampler, the timeline, and how `auto` chooses."""
 
 import json
+import re
+import signal
+import time
 
 import pytest
-from harness import DURATION, INSTRUCTIONS, PATCHED, WARPS, scene
+from harness import DURATION, HOOK, INSTRUCTIONS, ON_GPU, PATCHED, WARPS, scene
 
 
 def test_the_default_set_runs_on_the_sampler(machine):
@@ -13,10 +16,14 @@ def test_the_default_set_runs_on_the_sampler(machine):
     assert len(machine.rows()) == 8
 
 
-def test_fills_and_unselected_launches_stay_out_of_a_launchs_samples(machine):
-    steps = "times=40 ( name=bump fill k=2 fill name=other k=64 )"
-    machine.measure(steps, "--engine sampler -k bump")
-    assert machine.sequence() == [2] * 40
+# Enough for the fence to have begun predicting when samples end.
+MANY = 10_000 if ON_GPU else 500
+
+
+@pytest.mark.parametrize("between", ["fill", "fill name=other k=64 fill", "bad fill", "bad"])
+def test_other_work_stays_out_of_a_launchs_samples(machine, between):
+    machine.measure(f"times={MANY} ( name=bump k=2 {between} )", "--engine sampler -k bump")
+    assert machine.sequence() == [2] * MANY
 
 
 def test_sampling_stops_while_the_program_idles_and_starts_again(machine):
@@ -64,8 +71,11 @@ class TestOnTheFake:
         assert "range engine" in account
         assert note in account
 
-    def test_auto_falls_back_if_the_sampler_does_not_start(self, machine):
-        result = machine.measure("k=5", FAKE_FAIL="cuptiPmSamplingSetConfig:999")
+    @pytest.mark.parametrize(
+        "fault", [{"FAKE_FAIL": "cuptiPmSamplingSetConfig:999"}, {"FAKE_QUIRKS": "odd_image"}]
+    )
+    def test_auto_falls_back_if_the_sampler_does_not_start(self, machine, fault):
+        result = machine.measure("k=5", **fault)
         assert (machine.sequence(), result.times_said("failed to start")) == ([5], 1)
 
     def test_another_process_makes_values_shared(self, machine):
@@ -79,12 +89,32 @@ class TestOnTheFake:
         assert machine.sequence() == [1, 2]
         assert "another process is on the GPU" in result.err
 
-    def test_an_overflow_loses_values_and_lengthens_the_interval(self, machine):
-        machine.measure(
-            "k=1 sleep=300 k=2", "--engine sampler --interval 399", FAKE_QUIRKS="overflow"
+    def test_an_overflow_lengthens_the_interval_until_a_shorter_one_would_have_paid(self, machine):
+        result = machine.measure(
+            "k=1 sleep=300 times=3000 ( k=2 )",
+            "--engine sampler --interval 900",
+            FAKE_QUIRKS="overflow,say_intervals",
         )
-        assert machine.sequence() == [2]
+        assert re.findall("every (.*) us", result.err) == ["900", "1200", "900"]
+        assert machine.sequence() == [2] * 3000
         assert "samples were lost" in str(machine.report()["launches"]["lost"])
+
+    def test_an_image_of_an_unknown_form_is_refused(self, machine):
+        result = machine.measure("k=5", "--engine sampler", FAKE_QUIRKS="odd_image")
+        assert machine.report()["launches"]["measured"] == 0
+        assert "in a form that nvcd does not know. Use --engine range" in result.err
+
+    def test_a_region_outlasts_a_stall_that_overfills_an_image(self, machine):
+        program = scene("push=a k=1 say=begun await-file=go k=2 sleep=300 pop")
+        asked = {"BENCH_EVENTS": WARPS, "NVCD_PER": "region", "NVCD_OUTPUT": "run"}
+        process = machine.start(program, LD_PRELOAD=HOOK, **asked)
+        assert process.stdout.readline() == "begun\n"
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(1.5)
+        (machine.folder / "go").touch()
+        process.send_signal(signal.SIGCONT)
+        machine.finish(process)
+        assert machine.values() == {"a": 3}
 
     def test_a_long_region_is_added_up_in_bounded_memory(self, machine):
         steps = "push=a times=90 ( k=1 sleep=50 ) pop push=b k=1 pop"

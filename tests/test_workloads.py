@@ -2,11 +2,13 @@
 
 import csv
 import re
+import signal
 import sys
+import time
 from collections import Counter
 
 import pytest
-from harness import DURATION, ENGINES, INSTRUCTIONS, ROOT, WARPS, cuda_program, known
+from harness import DURATION, ENGINES, HOOK, INSTRUCTIONS, ROOT, WARPS, cuda_program, known
 
 pytestmark = pytest.mark.gpu_only
 
@@ -143,15 +145,36 @@ def test_a_hundred_thousand_sampled_launches_are_each_exact(machine):
     assert Counter(machine.sequence(INSTRUCTIONS)) == {768: 100_000}
 
 
-def test_pytorch(machine):
-    def loss(result):
-        return re.search("loss (.*)", result.out)[1]
+@pytest.mark.parametrize("flags", ["", "--interval 400", f"-e {INSTRUCTIONS}"])
+def test_kernels_that_keep_every_sm_busy_are_exact_as_images_change(machine, flags):
+    machine.nvcd_run(f"--engine sampler {flags}", known("mixed 1999"))
+    found = machine.sequence(INSTRUCTIONS if "-e" in flags else "instructions")
+    assert Counter(found) == {9_437_184: 2000, 281_870_336: 2000}
 
+
+@pytest.mark.parametrize("stalls", [0, 4])
+def test_a_busy_region_is_exact_even_if_the_host_stalls(machine, stalls):
+    asked = {"BENCH_EVENTS": INSTRUCTIONS, "NVCD_PER": "region", "NVCD_OUTPUT": "run"}
+    process = machine.start(known("mixed 6999"), LD_PRELOAD=HOOK, NVCD_INTERVAL=50, **asked)
+    time.sleep(2)
+    for _ in range(stalls):
+        # Longer than an image lasts, and shorter than the hardware's buffer does.
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(0.06)
+        process.send_signal(signal.SIGCONT)
+        time.sleep(0.5)
+    machine.finish(process)
+    assert machine.values(INSTRUCTIONS, "region") == {"": 7000 * (9_437_184 + 281_870_336)}
+
+
+def loss(result):
+    return re.search("loss (.*)", result.out)[1]
+
+
+def test_pytorch(machine):
     native = loss(machine.run([*TRAIN, "1"]))
-    assert (
-        loss(machine.nvcd_run(f"--engine range -e {WARPS},{INSTRUCTIONS}", [*TRAIN, "1"])) == native
-    )
-    warps, instructions = machine.sequence(WARPS), machine.sequence(INSTRUCTIONS)
+    assert loss(machine.nvcd_run(f"--engine range -e {WARPS}", [*TRAIN, "1"])) == native
+    warps = machine.sequence(WARPS)
     backward = [
         row
         for row in machine.report()["rows"]
@@ -160,7 +183,13 @@ def test_pytorch(machine):
     assert backward
     assert all(row["region"] == "backward" and row["adopted"] for row in backward)
     assert warps == [value for _, _, value in under_ncu(machine, WARPS, [*TRAIN, "1"])]
-    assert loss(machine.nvcd_run("", [*TRAIN, "1"])) == native
+
+
+def test_pytorchs_sampled_launches_agree_with_ranges(machine):
+    program = [*TRAIN, "20"]
+    ranged = loss(machine.nvcd_run(f"--engine range -e {INSTRUCTIONS}", program))
+    instructions = machine.sequence(INSTRUCTIONS)
+    assert loss(machine.nvcd_run("", program)) == ranged
     assert machine.sequence("instructions") == pytest.approx(instructions, rel=0.005)
 
 

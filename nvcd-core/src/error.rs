@@ -31,6 +31,11 @@ pub enum Error {
     NoEventApi { chip: String, cupti: PathBuf },
     #[error("{library} is too old: it has no {symbol}. {cure}")]
     TooOld { library: String, symbol: &'static str, cure: &'static str },
+    #[error(
+        "{} stores samples in a form that nvcd does not know. Use --engine range, or name CUPTI 13.0 in NVCD_CUPTI_PATH",
+        .0.display()
+    )]
+    UnknownSamples(PathBuf),
     #[error("{} ({call}: {name})", cupti_cause_and_cure(*code))]
     Cupti { call: &'static str, code: u32, name: String },
     #[error(

@@ -35,7 +35,7 @@ typedef __typeof__(&cuLaunchKernel) Launcher;
 
 typedef struct {
   CUcontext handle;
-  CUdeviceptr word;
+  CUdeviceptr word, scratch;
   atomic_uint expected;
 } Context;
 
@@ -173,10 +173,9 @@ static int act_on_gpu(const char *verb, const char *text, int number) {
     context->handle = NULL;
     context = primaries[device] = NULL;
   } else if (IS("fill")) {
-    CUdeviceptr scratch;
     be_ready();
-    CHECK(cuMemAlloc(&scratch, 1 << 22));
-    CHECK(cuMemsetD32(scratch, 7, 1 << 20));
+    if (!context->scratch) CHECK(cuMemAlloc(&context->scratch, 1 << 18));
+    CHECK(cuMemsetD32(context->scratch, 7, 1 << 16));
   } else if (IS("sync")) CHECK(cuCtxSynchronize());
   else if (IS("capture")) {
     be_ready();

@@ -32,6 +32,7 @@ mod locate;
 pub mod nvml;
 pub mod pm;
 pub mod range;
+pub mod sample_image;
 pub mod sass;
 mod support;
 
@@ -51,6 +52,16 @@ pub struct Image {
 impl Image {
     fn zeroed(len: usize) -> Self {
         Self { words: vec![0; len.div_ceil(8)].into(), len }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: the words hold at least `len` bytes.
+        unsafe { std::slice::from_raw_parts(self.as_ptr(), self.len) }
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as above, and any bytes make a word.
+        unsafe { std::slice::from_raw_parts_mut(self.as_mut_ptr(), self.len) }
     }
 
     fn as_ptr(&self) -> *const u8 {

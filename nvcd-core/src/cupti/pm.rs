@@ -2,10 +2,13 @@
 
 use super::activity::Interval;
 use super::host::Config;
+use super::sample_image::SampleImage;
 use super::{Cupti, Image};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use nvcd_sys as sys;
 use parking_lot::Mutex;
+
+const IMAGE_FULL: u32 = sys::CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL;
 
 /// One thread may decode while another evaluates, each into an image of its own.
 pub struct PmSampler {
@@ -20,12 +23,13 @@ unsafe impl Send for PmSampler {}
 // SAFETY: as above.
 unsafe impl Sync for PmSampler {}
 
-/// Decoded samples, not yet evaluated.
-pub struct SampleImage {
-    data: Image,
-    pub len: usize,
-    /// How many samples after those have been decoded in part.
-    pub begun: usize,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decoded {
+    All,
+    /// The image is full, and the other samples wait for the next.
+    Some,
+    /// The hardware's buffer was full, after which this sampler is of no more use.
+    Overflowed,
 }
 
 /// Calls a function whose parameters begin with this sampler's object.
@@ -117,33 +121,27 @@ impl PmSampler {
         Ok(self.image_size(100)? / 100)
     }
 
-    /// All must have one capacity: CUPTI lays an image out for the size that it was last asked about.
+    /// Clone it for more: CUPTI lays an image out for the size that it was last asked about.
     pub fn new_image(&self, capacity: usize) -> Result<SampleImage> {
-        let mut image =
-            SampleImage { data: Image::zeroed(self.image_size(capacity)?), len: 0, begun: 0 };
-        self.clear(&mut image)?;
-        Ok(image)
-    }
-
-    pub fn clear(&self, image: &mut SampleImage) -> Result<()> {
-        (image.len, image.begun) = (0, 0);
+        let (larger, bytes) = (self.image_size(capacity + 1)?, self.image_size(capacity)?);
+        let mut data = Image::zeroed(bytes);
         // SAFETY: the image has the size given.
         unsafe {
             on_object!(
                 self,
                 cuptiPmSamplingCounterDataImageInitialize,
                 CUpti_PmSampling_CounterDataImage_Initialize_Params {
-                    counterDataSize: image.data.len,
-                    pCounterData: image.data.as_mut_ptr(),
+                    counterDataSize: data.len,
+                    pCounterData: data.as_mut_ptr(),
                 }
             )
-        }
-        .map(drop)
+        }?;
+        SampleImage::new(data, capacity, larger.saturating_sub(bytes))
+            .ok_or_else(|| Error::UnknownSamples(self.cupti.path.clone()))
     }
 
-    /// Adds what the hardware has to the image. Samples that do not fit are lost.
-    /// False if the hardware's buffer has overflowed, after which this sampler is of no more use.
-    pub fn decode(&self, image: &mut SampleImage) -> Result<bool> {
+    /// Adds what the hardware has to the image.
+    pub fn decode(&self, image: &mut SampleImage) -> Result<Decoded> {
         let _turn = self.is_running.lock();
         // SAFETY: the image has the size given.
         unsafe {
@@ -155,9 +153,14 @@ impl PmSampler {
                     counterDataImageSize: image.data.len,
                 }
             );
-            let has_overflowed = match decoded {
-                Err(error) if error.cupti_code() == Some(sys::CUPTI_ERROR_OUT_OF_MEMORY) => true,
-                other => other?.overflow != 0,
+            let decoded = match decoded {
+                Err(error) if error.cupti_code() == Some(sys::CUPTI_ERROR_OUT_OF_MEMORY) => {
+                    Decoded::Overflowed
+                }
+                Err(error) => return Err(error),
+                Ok(params) if params.overflow != 0 => Decoded::Overflowed,
+                Ok(params) if params.decodeStopReason == IMAGE_FULL => Decoded::Some,
+                Ok(_) => Decoded::All,
             };
             let info = call_with!(
                 self.cupti,
@@ -167,9 +170,13 @@ impl PmSampler {
                     counterDataImageSize: image.data.len,
                 }
             )?;
-            image.len = info.numCompletedSamples;
+            // A sample with no timestamp is not counted as completed.
+            image.len = match decoded {
+                Decoded::Some => info.numPopulatedSamples,
+                _ => info.numCompletedSamples,
+            };
             image.begun = info.numPopulatedSamples.saturating_sub(image.len);
-            Ok(!has_overflowed)
+            Ok(decoded)
         }
     }
 

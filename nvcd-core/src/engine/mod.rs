@@ -100,13 +100,11 @@ impl Setup {
 
     /// `length` is the most pieces of work that it will be given.
     fn for_group(&self, group: usize, length: usize) -> Result<Box<dyn Engine>> {
-        if let Some(chip) = &self.schedule.chip.legacy {
-            return Ok(Box::new(legacy::LegacyEngine::new(self, chip, group)?));
-        }
         match self.schedule.engine {
-            EngineKind::Range | EngineKind::Legacy => {
-                Ok(Box::new(range::RangeEngine::new(self.clone(), group, length)))
-            }
+            EngineKind::Range | EngineKind::Legacy => match &self.schedule.chip.legacy {
+                Some(chip) => Ok(Box::new(legacy::LegacyEngine::new(self, chip, group)?)),
+                None => Ok(Box::new(range::RangeEngine::new(self.clone(), group, length))),
+            },
             EngineKind::Sampler => Ok(Box::new(sampler::Fenced::new(self.clone(), group)?)),
             EngineKind::Source => Ok(Box::new(source::SourceEngine::new(self)?)),
             EngineKind::Timeline => Ok(Box::new(sampler::Timeline::new(self.clone(), group)?)),

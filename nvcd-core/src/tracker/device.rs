@@ -171,7 +171,7 @@ impl State {
             self.ledger.planned = Some(plan(Some(CROWDED))?);
         }
         let mut started = self.start_engine(context);
-        if started.as_ref().is_err_and(|error| error.cupti_code().is_some())
+        if matches!(started, Err(Error::Cupti { .. } | Error::UnknownSamples(_)))
             && self.is_sampling_by_choice()
         {
             // A counter that only the sampler has leaves the first failure standing.

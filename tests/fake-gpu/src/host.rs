@@ -59,8 +59,8 @@ pub struct Image {
     mark: u64,
     pub capacity: usize,
     pub len: usize,
-    /// The warps of a sample that has been decoded in part.
-    pub begun: Option<u64>,
+    /// The entry after the last holds part of a sample.
+    pub is_begun: bool,
 }
 
 impl Image {
@@ -76,8 +76,12 @@ impl Image {
             mark: Self::MARK,
             capacity: (size - size_of::<Self>()) / size_of::<Entry>(),
             len: 0,
-            begun: None,
+            is_begun: false,
         });
+        at.add(size_of::<Self>()).write_bytes(0, size - size_of::<Self>());
+        if has_quirk("odd_image") {
+            *at.add(size - 1) = 1;
+        }
     }
 
     pub unsafe fn at<'a>(at: *const u8) -> &'a mut Self {
@@ -88,6 +92,10 @@ impl Image {
 
     pub unsafe fn entry<'a>(at: *const u8, index: usize) -> &'a mut Entry {
         require!(index < Self::at(at).len, "there is no range or sample {index}");
+        Self::slot(at, index)
+    }
+
+    pub unsafe fn slot<'a>(at: *const u8, index: usize) -> &'a mut Entry {
         &mut *at.add(Self::size_for(index)).cast::<Entry>().cast_mut()
     }
 
@@ -124,11 +132,7 @@ forwarded! {
 exports! {
     fn cuptiProfilerHostEvaluateToGpuValues(params: *mut sys::CUpti_Profiler_Host_EvaluateToGpuValues_Params) {
         let params = checked(params);
-        let image = Image::at(params.pCounterDataImage);
-        let work = match image.begun.filter(|_| params.rangeIndex == image.len) {
-            Some(warps) => Work { warps, ..Work::default() },
-            None => Image::entry(params.pCounterDataImage, params.rangeIndex).work,
-        };
+        let work = Image::entry(params.pCounterDataImage, params.rangeIndex).work;
         for at in 0..params.numMetrics {
             *params.pMetricValues.add(at) = work.read(CStr::from_ptr(*params.ppMetricNames.add(at)).to_str().unwrap());
         }

@@ -7,9 +7,11 @@ use crate::{Status, checked};
 use nvcd_sys as sys;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 const RAW_SAMPLE_BYTES: u64 = 8 << 10;
 const LAUNCH_LATENCY: u64 = 3000;
+const NO_TIME: u64 = 7;
 
 #[derive(Default)]
 struct Sampler {
@@ -20,8 +22,8 @@ struct Sampler {
     stopped_at: Option<u64>,
     is_first: bool,
     has_overflowed: bool,
-    splits: bool,
-    rest: Option<Entry>,
+    /// Samples that are over, and in no image yet.
+    backlog: VecDeque<Entry>,
     ran: VecDeque<Entry>,
 }
 
@@ -83,27 +85,37 @@ fn with<T>(object: *mut sys::CUpti_PmSampling_Object, act: impl FnOnce(&mut Samp
 fn decode(sampler: &mut Sampler, params: &mut sys::CUpti_PmSampling_DecodeData_Params) -> Status {
     let waiting =
         sampler.stopped_at.unwrap_or_else(now).saturating_sub(sampler.cursor) / sampler.interval;
-    sampler.has_overflowed |=
-        waiting > sampler.buffer_samples || (has_quirk("overflow") && sampler.interval < 400_000);
+    static OVERFLOWED: AtomicBool = AtomicBool::new(false);
+    sampler.has_overflowed |= waiting + sampler.backlog.len() as u64 > sampler.buffer_samples
+        || (has_quirk("overflow") && !OVERFLOWED.swap(true, Ordering::Relaxed));
     if sampler.has_overflowed {
         params.overflow = 1;
         return Err(sys::CUPTI_ERROR_OUT_OF_MEMORY);
     }
-    let image = params.pCounterDataImage;
-    let mut fresh: Vec<Entry> = sampler.rest.take().into_iter().collect();
-    fresh.extend((0..waiting).map(|_| sampler.next_sample()));
-    unsafe {
-        if let (Some(first), Some(begun)) = (fresh.first_mut(), Image::at(image).begun.take()) {
-            first.work.warps += begun;
+    for _ in 0..waiting {
+        let sample = sampler.next_sample();
+        sampler.backlog.push_back(sample);
+    }
+    let (at, unfinished) = (params.pCounterDataImage, usize::from(sampler.stopped_at.is_none()));
+    let image = unsafe { Image::at(at) };
+    let slot = |index| unsafe { Image::slot(at, index) };
+    while sampler.backlog.len() > unfinished && image.len < image.capacity {
+        let mut sample = sampler.backlog.pop_front().unwrap();
+        sample.work.warps += slot(image.len).work.warps;
+        (*slot(image.len), image.is_begun) = (sample, false);
+        image.len += 1;
+    }
+    match sampler.backlog.front_mut() {
+        None => {}
+        Some(_) if image.len == image.capacity => {
+            params.decodeStopReason = sys::CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL;
+            sampler.backlog.iter_mut().for_each(|it| (it.start, it.end) = (NO_TIME, NO_TIME));
         }
-        // Every other decode ends in the middle of a sample, whose first part is in this image alone.
-        sampler.splits = !sampler.splits && sampler.stopped_at.is_none();
-        if let Some(last) = fresh.pop_if(|_| sampler.splits) {
-            Image::at(image).begun = Some(last.work.warps);
-            sampler.rest = Some(Entry { work: Work { warps: 0, ..last.work }, ..last });
+        // The counts of a sample that is still running go into this image alone.
+        Some(last) => {
+            slot(image.len).work.warps += std::mem::take(&mut last.work.warps);
+            image.is_begun = true;
         }
-        // What does not fit is lost.
-        fresh.into_iter().for_each(|sample| _ = Image::push(image, sample));
     }
     Ok(())
 }
@@ -135,7 +147,11 @@ exports! {
         require!(host::passes(params.pConfig, params.configSize) == 1, "the sampler was given several passes");
         let has_timer = crate::driver::gpu(params.pPmSamplingObject as i32 - 1)?.chip.as_c_str() != c"GA100";
         require!(has_timer || params.triggerMode == sys::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL, "GA100 has no timer");
+        if has_quirk("say_intervals") {
+            eprintln!("fake GPU: a sample every {} us", params.samplingInterval / 1000);
+        }
         with(params.pPmSamplingObject, |sampler| {
+            require!(sampler.interval == 0, "a second SetConfig would be ignored");
             (sampler.interval, sampler.buffer_samples) = (params.samplingInterval, params.hardwareBufferSize as u64 / RAW_SAMPLE_BYTES);
             Ok(())
         })
@@ -176,8 +192,10 @@ exports! {
 
     fn cuptiPmSamplingGetCounterDataInfo(params: *mut sys::CUpti_PmSampling_GetCounterDataInfo_Params) {
         let params = checked(params);
-        params.numCompletedSamples = Image::at(params.pCounterDataImage).len;
-        params.numPopulatedSamples = params.numCompletedSamples + usize::from(Image::at(params.pCounterDataImage).begun.is_some());
+        let at = params.pCounterDataImage;
+        let last_stamped = (0..Image::at(at).len).rfind(|&index| Image::entry(at, index).end != NO_TIME);
+        params.numCompletedSamples = last_stamped.map_or(0, |index| index + 1);
+        params.numPopulatedSamples = Image::at(at).len + usize::from(Image::at(at).is_begun);
         Ok(())
     }
 

@@ -2,7 +2,6 @@
 
 mod apportion;
 mod fenced;
-mod phase;
 mod series;
 mod stream;
 mod timeline;

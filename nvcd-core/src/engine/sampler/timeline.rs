@@ -9,7 +9,6 @@ use crate::engine::{Engine, Other, Outcome, Setup, Work};
 use crate::error::Result;
 use nvcd_records::{Quality, Reading};
 use std::collections::VecDeque;
-use std::time::Duration;
 
 /// A kernel's values mean little unless it lasts this many intervals.
 const LEAST_INTERVALS: u32 = 4;
@@ -36,8 +35,7 @@ struct Launch {
 pub struct Timeline {
     setup: Setup,
     layout: Layout,
-    stream: Option<Stream>,
-    interval: Duration,
+    stream: Stream,
     _tracing: Tracing,
     series: Series,
     schedule: Schedule,
@@ -50,27 +48,15 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(setup: Setup, group: usize) -> Result<Self> {
         let layout = Layout::new(&setup, group)?;
-        let stream = Stream::new(&setup, &layout.names, setup.interval)?;
-        let (interval, stream) = (stream.interval, Some(stream));
+        let stream = Stream::new(&setup, &layout.names)?;
         let _tracing = Tracing::start(setup.cupti, Traced::ConcurrentKernels)?;
         let (series, schedule, launches, track, outcomes) = Default::default();
-        Ok(Self {
-            setup,
-            layout,
-            stream,
-            interval,
-            _tracing,
-            series,
-            schedule,
-            launches,
-            track,
-            outcomes,
-        })
+        Ok(Self { setup, layout, stream, _tracing, series, schedule, launches, track, outcomes })
     }
 
     fn read(&mut self, is_all_here: bool) -> Result<()> {
         activity::flush(self.setup.cupti)?;
-        for sample in self.stream.as_mut().map_or(Ok(Vec::new()), Stream::fetch)? {
+        for sample in self.stream.fetch()? {
             let is_idle = |it: &Sample| self.layout.is_quiet(it);
             match self
                 .track
@@ -132,7 +118,8 @@ impl Timeline {
             .map(|sample| (sample, self.schedule.share(ran, sample.span)))
             .collect();
         let mut reading = self.layout.reading(ran, shares.iter().copied());
-        let is_short = u128::from(ran.length()) < (self.interval * LEAST_INTERVALS).as_nanos();
+        let is_short =
+            u128::from(ran.length()) < (self.stream.interval() * LEAST_INTERVALS).as_nanos();
         reading.doubts = Vec::from_iter(
             self.layout.doubt(Quality::Estimated, if is_short { TOO_SHORT } else { APPORTIONED }),
         );
@@ -149,15 +136,7 @@ impl Timeline {
 
 impl Engine for Timeline {
     fn open(&mut self, _: Work) -> Result<()> {
-        let stream = match &mut self.stream {
-            Some(stream) => stream,
-            None => self.stream.insert(Stream::new(
-                &self.setup,
-                &self.layout.names,
-                Some(self.interval),
-            )?),
-        };
-        stream.start()
+        self.stream.start()
     }
 
     fn close(&mut self, _: bool) -> Result<()> {
@@ -187,16 +166,16 @@ impl Engine for Timeline {
     }
 
     fn drain(&mut self) -> Result<()> {
-        self.stream.as_mut().map_or(Ok(()), Stream::stop)?;
+        self.stream.stop()?;
         self.read(true)
     }
 
     fn tend(&mut self) -> Result<bool> {
-        if let Some(stream) = self.stream.as_mut().filter(|stream| stream.is_strained()) {
-            stream.stop()?;
+        if self.stream.is_strained() {
+            self.stream.stop()?;
             self.read(false)?;
-            (self.stream, self.interval) = (None, longer(self.interval));
-            self.open(Work::Span)?;
+            self.stream.change_interval(longer(self.stream.interval()));
+            self.stream.start()?;
         }
         self.read(false)?;
         Ok(false)

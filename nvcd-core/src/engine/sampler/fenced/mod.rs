@@ -1,21 +1,26 @@
 //! Exact values from samples. The GPU is kept idle for an interval between two pieces of work, so
 //! that no sample holds both, and the timestamps are then checked for that.
 
-use super::phase::Phase;
+mod clocks;
+mod pace;
+mod phase;
+mod piece;
+
 use super::series::Series;
 use super::stream::{EDGE_SAMPLES, Stream};
-use super::{Layout, NO_TIMESTAMPS, SAMPLES_LOST, longer};
+use super::{Layout, NO_TIMESTAMPS, SAMPLES_LOST};
 use crate::cupti::activity::{self, Interval, Traced, Tracing};
 use crate::engine::{Engine, Other, Outcome, Setup, Work};
 use crate::error::Result;
+use clocks::{Lags, Offset};
 use nvcd_records::Quality;
+use pace::Pace;
+use phase::{Phase, Side};
+use piece::{Fence, HOST_SLACK, Piece, fence_slack_of, is_traced, slack_of};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-/// In nanoseconds: how far a timestamp may be from the samples' clock, if the GPU or the host took it.
-const GPU_SLACK: u64 = 2_000;
-const HOST_SLACK: u64 = 20_000;
-/// How far around a piece of work the idle time is searched for another process's.
+/// In nanoseconds: how far around a piece of work the idle time is searched for another process's.
 const VIGIL: u64 = 2_000_000;
 /// How long such a sighting casts doubt.
 const SUSPICION: u64 = 1_000_000_000;
@@ -32,23 +37,11 @@ const CROWDED: &str = "a sample held other work too";
 const GRAPH_TIME: &str = "a graph is timed by its samples, so only to within an interval or two";
 const FOREIGN: &str = "the GPU was running something else as well, such as another process";
 
-struct Piece {
-    work: Work,
-    /// When the GPU was seen to be idle before it, and after it.
-    idle_before: u64,
-    idle_after: Option<u64>,
-    opened: u64,
-    /// It waited only for the end of a sample that was predicted.
-    is_early: bool,
-    ran: Option<Interval>,
-    doubt: Option<&'static str>,
-}
-
 pub struct Fenced {
     setup: Setup,
     layout: Layout,
-    stream: Option<Stream>,
-    interval: Duration,
+    stream: Stream,
+    pace: Pace,
     /// The longest that a sample has been. A chip with no timer can exceed the interval.
     longest_sample: u64,
     phase: Phase,
@@ -61,7 +54,7 @@ pub struct Fenced {
     /// Pieces whose samples this stream has lost.
     losses: usize,
     stream_began: u64,
-    previous_end: u64,
+    previous_end: Option<u64>,
     foreign_until: u64,
     last_flush: Instant,
     last_work: Instant,
@@ -71,25 +64,24 @@ pub struct Fenced {
 impl Fenced {
     pub fn new(setup: Setup, group: usize) -> Result<Self> {
         let layout = Layout::new(&setup, group)?;
-        let stream = Stream::new(&setup, &layout.names, setup.interval)?;
-        let (interval, stream) = (stream.interval, Some(stream));
-        let (series, tracing, pieces, outcomes) = Default::default();
+        let (stream, pace) = (Stream::new(&setup, &layout.names)?, Pace::new(setup.interval));
+        let (phase, series, tracing, pieces, outcomes) = Default::default();
         Ok(Self {
             setup,
             layout,
             stream,
-            interval,
+            pace,
+            phase,
             series,
             tracing,
             pieces,
             outcomes,
-            phase: Phase::new(interval.as_nanos() as u64),
             longest_sample: 0,
             compact_at: COMPACT_AT,
             is_exposed: false,
             losses: 0,
             stream_began: 0,
-            previous_end: 0,
+            previous_end: None,
             foreign_until: 0,
             last_flush: Instant::now(),
             last_work: Instant::now(),
@@ -101,8 +93,8 @@ impl Fenced {
     }
 
     /// Notes that the GPU is idle, and keeps it so until a sample has ended.
-    /// Gives when it began, and whether it ended early, which only timestamps on both sides can justify.
-    fn fence(&mut self, slack: u64, is_between_kernels: bool) -> Result<(u64, bool)> {
+    /// Gives when it began. With `sides` it may end early, and then gives the offset that it relied on.
+    fn fence(&mut self, slack: u64, sides: Option<[Side; 2]>) -> Result<(u64, Option<Offset>)> {
         // In this order, an interrupt between the two lengthens the wait.
         let (idle, began) = (self.now(), Instant::now());
         if let Some(last) = self.pieces.back_mut() {
@@ -114,11 +106,11 @@ impl Fenced {
             self.last_flush = Instant::now();
         }
         self.read(false)?;
-        let whole = self.interval.max(Duration::from_nanos(self.longest_sample))
-            + Duration::from_nanos(2 * slack);
-        let predicted = self.phase.release_time(idle).filter(|_| is_between_kernels);
-        let length = predicted
-            .map_or(whole, |time| whole.min(Duration::from_nanos(time.saturating_sub(idle))));
+        let whole = (self.stream.interval().as_nanos() as u64).max(self.longest_sample) + 2 * slack;
+        let release = sides.and_then(|sides| self.phase.release(idle, sides));
+        let early = release.filter(|release| release.time < idle + whole);
+        let length =
+            Duration::from_nanos(early.as_ref().map_or(whole, |it| it.time.saturating_sub(idle)));
         if length > Duration::from_micros(300) {
             std::thread::sleep(length.saturating_sub(began.elapsed()));
         }
@@ -126,7 +118,24 @@ impl Fenced {
             std::hint::spin_loop();
         }
         self.is_exposed = false;
-        Ok((idle, length < whole))
+        self.pace.note_fence();
+        Ok((idle, early.map(|release| release.offset)))
+    }
+
+    /// The GPU is idle.
+    fn review_interval(&mut self) -> Result<()> {
+        let interval = self.stream.interval();
+        let better = if self.losses >= MAX_LOSSES || self.stream.is_strained() {
+            Some(self.pace.ease(interval))
+        } else {
+            self.stream.cost().and_then(|cost| self.pace.review(interval, cost))
+        };
+        if let Some(interval) = better {
+            self.drain()?;
+            self.stream.change_interval(interval);
+            (self.losses, self.longest_sample, self.stream_began) = (0, 0, self.now());
+        }
+        Ok(())
     }
 
     fn stop(&mut self) -> Result<()> {
@@ -134,7 +143,7 @@ impl Fenced {
         if self.pieces.iter().any(|piece| is_traced(piece.work)) {
             activity::flush(self.setup.cupti)?;
         }
-        self.stream.as_mut().map_or(Ok(()), Stream::stop)?;
+        self.stream.stop()?;
         self.read(true)?;
         self.phase.note_stop();
         Ok(())
@@ -142,14 +151,14 @@ impl Fenced {
 
     /// Turns pieces into outcomes, as far as their samples and timestamps have come.
     fn read(&mut self, is_all_here: bool) -> Result<()> {
-        for sample in self.stream.as_mut().map_or(Ok(Vec::new()), Stream::fetch)? {
-            let limit = self.interval.as_nanos() as u64 * 4;
-            self.longest_sample = self.longest_sample.max(sample.span.length().min(limit));
-            self.phase.note_sample(sample.span);
+        let interval = self.stream.interval().as_nanos() as u64;
+        for sample in self.stream.fetch()? {
+            self.longest_sample = self.longest_sample.max(sample.span.length().min(interval * 4));
+            self.phase.note_sample(sample.span, interval);
             self.series.push(sample);
         }
         while let Some(outcome) = self.read_oldest(is_all_here) {
-            self.pieces.pop_front();
+            self.previous_end = self.pieces.pop_front().and_then(|piece| Some(piece.ran?.end));
             self.outcomes.push_back(outcome);
         }
         self.series.forget_before(
@@ -180,11 +189,11 @@ impl Fenced {
             return is_last_chance.then_some(Err(NO_TIMESTAMPS.into()));
         };
         let next_start = self.time_of(1).map(|next| next.start);
-        let is_followed_early = self.pieces.get(1).is_some_and(|next| next.is_early);
-        if is_followed_early && next_start.is_none() {
+        let piece = &self.pieces[0];
+        if piece.after == Fence::BesideKernel && next_start.is_none() {
             return is_last_chance.then_some(Err(NO_TIMESTAMPS.into()));
         }
-        let piece = &self.pieces[0];
+        self.pace.note_work(Duration::from_nanos(ran.length()));
         let claimed = ran.widened(slack_of(piece.work));
         let Some(cover) = self.series.cover(claimed) else {
             self.losses += usize::from(piece.opened > self.stream_began);
@@ -208,19 +217,17 @@ impl Fenced {
         if is_foreign(before) || is_foreign(after) {
             self.foreign_until = ran.end + SUSPICION;
         }
-        let is_crowded = cover.start < self.previous_end
-            || next_start.is_some_and(|start| cover.end > start)
-            || (!piece.is_early && cover.start + HOST_SLACK < piece.idle_before);
-        if is_crowded && (piece.is_early || is_followed_early) {
+        let lags = Lags::of(piece.opened, ran, idle_after);
+        let is_crowded = piece.is_crowded(cover, lags, self.previous_end, next_start);
+        if is_crowded && piece.is_early() {
             self.phase.distrust();
         } else if is_traced(piece.work) {
-            self.phase.note_kernel(piece.opened, ran, idle_after);
+            self.phase.note_kernel(idle_after, lags);
         }
         let doubt = piece
             .doubt
             .or(is_crowded.then_some(CROWDED))
             .or((ran.start < self.foreign_until).then_some(FOREIGN));
-        self.previous_end = ran.end;
 
         let samples = self.series.touching(claimed);
         let mut reading = self.layout.reading(ran, samples.clone().map(|sample| (sample, 1.0)));
@@ -262,59 +269,44 @@ impl Fenced {
     }
 }
 
-/// Other work is timed by the host, from before it was submitted until the GPU was idle again.
-fn is_traced(work: Work) -> bool {
-    matches!(work, Work::Kernel { .. })
-}
-
-fn slack_of(work: Work) -> u64 {
-    if is_traced(work) { GPU_SLACK } else { HOST_SLACK }
-}
-
-/// Launching and noticing an end each take longer than the GPU's slack.
-fn fence_slack_of(work: Work) -> u64 {
-    if is_traced(work) { 0 } else { HOST_SLACK + GPU_SLACK }
-}
-
 impl Engine for Fenced {
     fn open(&mut self, work: Work) -> Result<()> {
-        let is_strained =
-            self.losses >= MAX_LOSSES || self.stream.as_ref().is_some_and(Stream::is_strained);
-        if is_strained {
-            self.drain()?;
-            (self.stream, self.losses, self.stream_began) = (None, 0, self.now());
-            self.interval = longer(self.interval);
-            self.phase = Phase::new(self.interval.as_nanos() as u64);
-        }
-        let stream = match &mut self.stream {
-            Some(stream) => stream,
-            None => self.stream.insert(Stream::new(
-                &self.setup,
-                &self.layout.names,
-                Some(self.interval),
-            )?),
-        };
+        self.review_interval()?;
         if !is_traced(work) {
             self.tracing = None;
         } else if self.tracing.is_none() {
             self.tracing = Some(Tracing::start(self.setup.cupti, Traced::Kernels)?);
         }
-        stream.start()?;
-        stream.catch_up();
+        self.stream.start()?;
+        self.stream.catch_up();
         let slack = self
             .pieces
             .back()
             .map_or(0, |last| fence_slack_of(last.work))
             .max(fence_slack_of(work));
-        let follows_a_kernel =
-            self.is_exposed && self.pieces.back().is_some_and(|last| is_traced(last.work));
-        let (idle_before, is_early) = self.fence(slack, follows_a_kernel && is_traced(work))?;
+        let last = match self.pieces.back().filter(|_| self.is_exposed) {
+            Some(last) => is_traced(last.work).then_some(Side::Kernel),
+            None => Some(Side::Other),
+        };
+        let sides = last.filter(|_| is_traced(work)).map(|last| [last, Side::Kernel]);
+        let (idle_before, early) = self.fence(slack, sides)?;
+        let before = match early {
+            None => Fence::Whole,
+            Some(offset) if last == Some(Side::Other) => {
+                Fence::BesideOther { time: idle_before, offset }
+            }
+            Some(_) => Fence::BesideKernel,
+        };
+        if let Some(last) = self.pieces.back_mut().filter(|_| before == Fence::BesideKernel) {
+            last.after = before;
+        }
         self.pieces.push_back(Piece {
             work,
             idle_before,
             idle_after: None,
             opened: self.now(),
-            is_early,
+            before,
+            after: Fence::Whole,
             ran: None,
             doubt: None,
         });
@@ -326,8 +318,12 @@ impl Engine for Fenced {
         self.last_work = Instant::now();
         let now = self.now();
         if !ran {
-            self.pieces.pop_back();
-            self.is_exposed = false;
+            // A fence that counted on this launch's lag has to be kept again.
+            self.is_exposed =
+                self.pieces.pop_back().is_some_and(|piece| piece.before == Fence::BesideKernel);
+            if let Some(last) = self.pieces.back_mut().filter(|_| self.is_exposed) {
+                last.after = Fence::Whole;
+            }
         } else if let Some(piece) = self.pieces.back_mut().filter(|piece| piece.work == Work::Span)
         {
             piece.idle_after = Some(now);
@@ -343,7 +339,14 @@ impl Engine for Fenced {
         let is_exposed = std::mem::take(&mut self.is_exposed);
         match self.pieces.back_mut().filter(|_| is_exposed) {
             Some(last) if !is_idle => last.doubt = Some(UNFENCED),
-            Some(&mut Piece { work, .. }) => _ = self.fence(fence_slack_of(work), false)?,
+            Some(&mut Piece { work, .. }) => {
+                let sides = is_traced(work).then_some([Side::Kernel, Side::Other]);
+                let (_, early) = self.fence(fence_slack_of(work), sides)?;
+                let time = self.now();
+                if let (Some(last), Some(offset)) = (self.pieces.back_mut(), early) {
+                    last.after = Fence::BesideOther { time, offset };
+                }
+            }
             None => {}
         }
         if other == Other::Launch {
@@ -354,7 +357,7 @@ impl Engine for Fenced {
 
     fn drain(&mut self) -> Result<()> {
         // The stream samples on for a while before it stops, and the GPU stays idle meanwhile.
-        let (now, more) = (self.now(), (self.interval * EDGE_SAMPLES).as_nanos() as u64);
+        let (now, more) = (self.now(), (self.stream.interval() * EDGE_SAMPLES).as_nanos() as u64);
         if let Some(last) = self.pieces.back_mut() {
             last.idle_after.get_or_insert(if is_traced(last.work) { now + more } else { now });
         }
@@ -363,9 +366,8 @@ impl Engine for Fenced {
     }
 
     fn tend(&mut self) -> Result<bool> {
-        let is_running = self.stream.as_ref().is_some_and(|stream| stream.is_running);
         let is_all_over = self.pieces.back().is_none_or(|last| last.idle_after.is_some());
-        let is_unneeded = is_running && self.last_work.elapsed() > IDLE_LIMIT;
+        let is_unneeded = self.stream.is_running() && self.last_work.elapsed() > IDLE_LIMIT;
         if is_unneeded && is_all_over {
             self.stop()?;
         }

@@ -1,0 +1,107 @@
+//! Chooses the interval as the program runs. Each fence costs up to one, so it should be no longer
+//! than decoding needs.
+
+use crate::engine::sampler::longer;
+use std::time::Duration;
+
+/// Launching a kernel and noticing its end take this long, so nothing shorter would be faster.
+const SHORTEST: Duration = Duration::from_micros(20);
+/// About what a change costs. One is made only once it would have paid for itself.
+const CHANGE: Duration = Duration::from_millis(200);
+/// A late decoder can hold the next launch back, but not work that runs on for this long.
+const LONG_WORK: Duration = Duration::from_millis(5);
+/// The interval as a percentage of a sample's cost, for short work and for long.
+const TIGHT: u32 = 112;
+const ROOMY: u32 = 145;
+
+pub struct Pace {
+    least: Duration,
+    /// Since the last change.
+    fences: u32,
+    /// What a shorter interval must have saved by now.
+    stake: Duration,
+    is_tight: bool,
+    has_long_work: bool,
+}
+
+impl Pace {
+    /// An interval that was `asked` for is the shortest to be used.
+    pub fn new(asked: Option<Duration>) -> Self {
+        let least = asked.unwrap_or(SHORTEST);
+        Self { least, fences: 0, stake: CHANGE, is_tight: false, has_long_work: false }
+    }
+
+    pub fn note_fence(&mut self) {
+        self.fences = self.fences.saturating_add(1);
+    }
+
+    pub fn note_work(&mut self, length: Duration) {
+        self.has_long_work |= length > LONG_WORK;
+    }
+
+    /// The interval to take after `interval` proved too short.
+    pub fn ease(&mut self, interval: Duration) -> Duration {
+        // A host that is short of time now and then must not make it swing to and fro.
+        self.stake = self.stake.saturating_mul(4);
+        (self.fences, self.is_tight) = (0, false);
+        longer(interval)
+    }
+
+    /// The interval to change to now, if any. `cost` is that of a sample.
+    pub fn review(&mut self, interval: Duration, cost: Duration) -> Option<Duration> {
+        let room = if self.has_long_work { ROOMY } else { TIGHT };
+        let wanted = Duration::from_micros((cost * room / 100).as_nanos().div_ceil(1000) as u64)
+            .max(self.least);
+        let has_paid = wanted < interval * 15 / 16
+            && (interval - wanted).saturating_mul(self.fences) >= self.stake;
+        let needs_room = self.is_tight && self.has_long_work && wanted > interval;
+        (has_paid || needs_room).then(|| {
+            (self.fences, self.is_tight) = (0, !self.has_long_work);
+            wanted
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const fn us(count: u64) -> Duration {
+        Duration::from_micros(count)
+    }
+
+    /// How many fences it takes for a change, and to what.
+    fn first_change(pace: &mut Pace, interval: u64, cost: u64) -> Option<(u32, Duration)> {
+        (1..=1_000_000).find_map(|fences| {
+            pace.note_fence();
+            Some((fences, pace.review(us(interval), us(cost))?))
+        })
+    }
+
+    #[test]
+    fn it_shortens_once_that_would_have_paid_and_then_stays() {
+        let mut pace = Pace::new(None);
+        assert_eq!(first_change(&mut pace, 76, 50), Some((10_000, us(56))));
+        assert_eq!(first_change(&mut pace, 56, 48), None);
+        assert_eq!(first_change(&mut pace, 56, 52), None);
+    }
+
+    #[test]
+    fn each_failure_makes_it_slower_to_try_again() {
+        let mut pace = Pace::new(Some(us(60)));
+        assert_eq!(pace.ease(us(60)), us(80));
+        assert_eq!(first_change(&mut pace, 80, 10), Some((40_000, us(60))));
+        assert_eq!(pace.ease(us(60)), us(80));
+        assert_eq!(first_change(&mut pace, 80, 10), Some((160_000, us(60))));
+    }
+
+    #[test]
+    fn long_work_gets_room_at_once_and_keeps_it() {
+        let mut pace = Pace::new(None);
+        assert_eq!(first_change(&mut pace, 65, 40), Some((10_000, us(45))));
+        pace.note_work(Duration::from_millis(20));
+        assert_eq!(first_change(&mut pace, 45, 40), Some((1, us(58))));
+        assert_eq!(first_change(&mut pace, 58, 44), None);
+        assert_eq!(first_change(&mut pace, 58, 38), None);
+    }
+}

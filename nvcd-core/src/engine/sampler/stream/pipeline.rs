@@ -1,0 +1,186 @@
+//! The hardware's sampler at one interval, with its two threads and the images that go round them.
+
+use super::decoder::{Decoder, Order};
+use super::evaluator::Evaluator;
+use super::stamps::Stamps;
+use crate::catalog::sampling;
+use crate::cupti::pm::PmSampler;
+use crate::engine::Setup;
+use crate::engine::sampler::series::Sample;
+use crate::error::{Error, Result};
+use crate::os;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Sender, channel};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+const HARDWARE_BUFFER_BYTES: usize = 24 << 20;
+const IMAGES: usize = 3;
+const IMAGE_BYTES: usize = 24 << 20;
+const LEAST_IMAGE_SAMPLES: usize = 640;
+/// Decoding takes about 1.2 ns for each byte of a sample's image.
+const INTERVAL_NANOSECONDS_A_KILOBYTE: usize = 1700;
+const LONGEST_HOLD: Duration = Duration::from_secs(1);
+
+pub struct Shared {
+    pub sampler: PmSampler,
+    pub interval: Duration,
+    /// Of each image, in samples.
+    pub capacity: usize,
+    pub ready: Mutex<Vec<Sample>>,
+    pub is_strained: AtomicBool,
+    /// How far the last decode to begin will get.
+    pub decoded_until: Mutex<Instant>,
+    pub decoding: Cost,
+    pub evaluating: Cost,
+    failure: Mutex<Option<Error>>,
+}
+
+impl Shared {
+    /// With more samples than this waiting, the program is held back.
+    pub fn most_waiting(&self) -> usize {
+        self.capacity * 3 / 4
+    }
+}
+
+/// The time that one thread has spent and the samples that it was for, older ones counting for less.
+#[derive(Default)]
+pub struct Cost(Mutex<(Duration, u32)>);
+
+impl Cost {
+    pub fn note(&self, spent: Duration, samples: usize) {
+        let (time, count) = &mut *self.0.lock();
+        (*time, *count) = (*time * 15 / 16 + spent, *count * 15 / 16 + samples as u32);
+    }
+
+    fn get(&self) -> Option<Duration> {
+        let (time, count) = *self.0.lock();
+        time.checked_div(count)
+    }
+}
+
+pub struct Pipeline {
+    shared: Arc<Shared>,
+    orders: Option<Sender<Order>>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Pipeline {
+    pub fn new(setup: &Setup, names: &[String], interval: Option<Duration>) -> Result<Self> {
+        let chip = &setup.schedule.chip;
+        let sampler = PmSampler::new(setup.cupti, setup.ordinal, chip.configure(names)?)?;
+        let bytes = sampler.bytes_a_sample().unwrap_or(40_000).max(20_000);
+        let likely = (bytes * INTERVAL_NANOSECONDS_A_KILOBYTE / 1_000_000) as u64;
+        let interval = interval.unwrap_or(Duration::from_micros(likely));
+        let has_timer = !chip.name.starts_with("TU") && chip.name != "GA100";
+        sampler.configure(interval.as_nanos() as u64, has_timer, HARDWARE_BUFFER_BYTES)?;
+
+        let capacity = (IMAGE_BYTES / bytes).max(LEAST_IMAGE_SAMPLES);
+        let ((orders, ordered), (batches, batched), (emptied, empties)) =
+            (channel(), channel(), channel());
+        let image = sampler.new_image(capacity)?;
+        for _ in 1..IMAGES {
+            let _ = emptied.send(image.clone());
+        }
+        let (ready, is_strained, decoding, evaluating, failure) = Default::default();
+        let shared = Arc::new(Shared {
+            sampler,
+            interval,
+            capacity,
+            ready,
+            is_strained,
+            decoded_until: Instant::now().into(),
+            decoding,
+            evaluating,
+            failure,
+        });
+        let decoder = Decoder::new(shared.clone(), image, empties, batches);
+        let kinds = names.iter().map(|name| sampling::of(name)).collect();
+        let stamps = Stamps::new(has_timer.then_some(interval.as_nanos() as u64), kinds);
+        let evaluator = Evaluator::new(shared.clone(), stamps);
+        let mut pipeline = Self { shared, orders: Some(orders), threads: Vec::new() };
+        pipeline.spawn("nvcd-decode", move || decoder.run(&ordered))?;
+        pipeline.spawn("nvcd-evaluate", move || evaluator.run(&batched, &emptied))?;
+        Ok(pipeline)
+    }
+
+    fn spawn(
+        &mut self,
+        name: &str,
+        work: impl FnOnce() -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let shared = self.shared.clone();
+        let thread = os::spawn_quiet(name, move || {
+            if let Some(Err(error)) = crate::entry::guarded(work) {
+                shared.failure.lock().get_or_insert(error);
+            }
+        });
+        self.threads.push(thread.map_err(Error::file("start", name))?);
+        Ok(())
+    }
+
+    pub fn interval(&self) -> Duration {
+        self.shared.interval
+    }
+
+    pub fn start(&self) -> Result<()> {
+        self.shared.sampler.start()?;
+        *self.shared.decoded_until.lock() = Instant::now();
+        self.order(Order::Started);
+        Ok(())
+    }
+
+    pub fn stop(&mut self) -> Result<()> {
+        self.shared.sampler.stop()?;
+        let (reply, replied) = channel();
+        self.order(Order::Stopped(reply));
+        if replied.recv().is_err() {
+            // A thread has failed, and leaves its reason as it ends.
+            self.join();
+        }
+        Ok(())
+    }
+
+    pub fn fetch(&self) -> Result<Vec<Sample>> {
+        self.shared.failure.lock().clone().map_or(Ok(()), Err)?;
+        Ok(std::mem::take(&mut self.shared.ready.lock()))
+    }
+
+    pub fn catch_up(&self) {
+        let allowed = self.interval() * self.shared.most_waiting() as u32;
+        let began = Instant::now();
+        while self.shared.decoded_until.lock().elapsed() > allowed && began.elapsed() < LONGEST_HOLD
+        {
+            if self.is_strained() || self.shared.failure.lock().is_some() {
+                return;
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
+    }
+
+    pub fn is_strained(&self) -> bool {
+        self.shared.is_strained.load(Ordering::Relaxed)
+    }
+
+    pub fn cost(&self) -> Option<Duration> {
+        Some(self.shared.decoding.get()?.max(self.shared.evaluating.get()?))
+    }
+
+    fn order(&self, order: Order) {
+        // A thread that has gone has left its failure.
+        let _ = self.orders.as_ref().map(|orders| orders.send(order));
+    }
+
+    fn join(&mut self) {
+        self.orders = None;
+        self.threads.drain(..).for_each(|thread| _ = thread.join());
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        self.join();
+    }
+}
