@@ -70,17 +70,17 @@ fn call_of(id: u32) -> Option<(Call, bool)> {
         115 => Call::Ancient,
         116 => Call::AncientGrid,
         117 => Call::AncientGridAsync,
-        495 | 496 | 539 | 540 | 720 | 721 => Call::BeginCapture,
+        495 | 496 | 539 | 540 | 720 | 721 | 846 | 847 => Call::BeginCapture,
         497 | 498 => Call::EndCapture,
         308 => Call::ProfilerStart,
         309 => Call::ProfilerStop,
         _ => return None,
     };
-    Some((call, matches!(id, 442 | 653 | 478 | 515 | 496 | 540 | 721 | 498)))
+    Some((call, matches!(id, 442 | 653 | 478 | 515 | 496 | 540 | 721 | 847 | 498)))
 }
 
 const LAST_CALL_OF_CUDA_10: u32 = 515;
-const HIGHEST_CALL_ID: u32 = 721;
+const HIGHEST_CALL_ID: u32 = 847;
 
 pub type Listener = fn(Event);
 
@@ -115,19 +115,17 @@ impl Cupti {
                     _ => error,
                 });
             }
-            for id in (0..=HIGHEST_CALL_ID).filter(|&id| call_of(id).is_some()) {
+            let launches = (0..=HIGHEST_CALL_ID).filter(|&id| call_of(id).is_some());
+            for id in launches.chain(self.transfer_calls()) {
                 match call!(
                     self,
                     cuptiEnableCallback(1, handle, sys::CUPTI_CB_DOMAIN_DRIVER_API, id)
                 ) {
-                    // An old CUPTI does not know the calls that came after it.
+                    // CUPTI refuses a call that came after it, or after the driver.
                     Err(Error::Cupti { code: sys::CUPTI_ERROR_INVALID_PARAMETER, .. })
                         if id > LAST_CALL_OF_CUDA_10 => {}
                     other => other?,
                 }
-            }
-            for id in self.transfer_calls() {
-                call!(self, cuptiEnableCallback(1, handle, sys::CUPTI_CB_DOMAIN_DRIVER_API, id))?;
             }
             let ending = sys::CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING;
             call!(self, cuptiEnableCallback(1, handle, sys::CUPTI_CB_DOMAIN_RESOURCE, ending))?;

@@ -112,6 +112,7 @@ exports! {
         *name = match id {
             251 => c"cuMemsetD32_v2".as_ptr(),
             278 => c"cuMemcpyDtoH_v2".as_ptr(),
+            837 => c"cuMemcpyWithAttributesAsync".as_ptr(),
             _ => return Err(sys::CUPTI_ERROR_INVALID_PARAMETER),
         };
         Ok(())
@@ -138,7 +139,8 @@ exports! {
     }
 
     fn cuptiEnableCallback(enable: u32, _handle: usize, domain: u32, id: u32) {
-        if id > 540 && crate::settings::has_quirk("cupti10") {
+        // CUPTI can name calls that the driver does not have yet.
+        if id > if crate::settings::has_quirk("cupti10") { 540 } else { 806 } {
             return Err(sys::CUPTI_ERROR_INVALID_PARAMETER);
         }
         let mut subscriber = SUBSCRIBER.write();
