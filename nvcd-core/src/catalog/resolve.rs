@@ -66,6 +66,7 @@ impl Catalog {
             match self.grant(wish, &defined).and_then(|found| without_repeats(found, &mut defined))
             {
                 Ok(found) => all.extend(found),
+                Err(fault) if faults.contains(&fault.to_string()) => {}
                 Err(_) if faults.len() == FAULTS_SHOWN => {
                     faults.push("and there are more".into());
                     break;
