@@ -22,7 +22,8 @@ const SAMPLES_LOST: &str = "their samples were lost, since decoding fell behind"
 
 /// The interval to try after one that was too short.
 fn longer(interval: Duration) -> Duration {
-    (interval * 4 / 3).min(Duration::from_millis(10).max(interval))
+    let microseconds = (interval.as_micros() as u64 * 4).div_ceil(3);
+    Duration::from_micros(microseconds).min(Duration::from_millis(10).max(interval))
 }
 
 /// How a group's counters lie in a sample.

@@ -20,8 +20,9 @@ const HARDWARE_BUFFER_BYTES: usize = 24 << 20;
 const IMAGES: usize = 3;
 const IMAGE_BYTES: usize = 24 << 20;
 const LEAST_IMAGE_SAMPLES: usize = 640;
-/// Decoding takes about 1.2 ns for each byte of a sample's image.
-const INTERVAL_NANOSECONDS_A_KILOBYTE: usize = 1700;
+/// Decoding takes about 1.2 ns for each byte of a sample's image, and a fifth more for every 31 us of
+/// it that the SMs were busy. This keeps the default set's interval under twice that.
+const INTERVAL_NANOSECONDS_A_KILOBYTE: usize = 1500;
 const LONGEST_HOLD: Duration = Duration::from_secs(1);
 
 pub struct Shared {
