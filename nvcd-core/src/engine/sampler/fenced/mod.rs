@@ -1,41 +1,32 @@
-//! Exact values from samples. The GPU is kept idle for an interval between two pieces of work, so
-//! that no sample holds both, and the timestamps are then checked for that.
+//! Exact values from samples. The GPU is kept idle between two pieces of work until a sample has
+//! ended, so that none holds both.
 
 mod clocks;
+mod matching;
 mod pace;
 mod phase;
 mod piece;
 
+use super::Layout;
 use super::series::Series;
 use super::stream::{EDGE_SAMPLES, Stream};
-use super::{Layout, NO_TIMESTAMPS, SAMPLES_LOST};
-use crate::cupti::activity::{self, Interval, Traced, Tracing};
+use crate::cupti::activity::{self, Traced, Tracing};
 use crate::engine::{Engine, Other, Outcome, Setup, Work};
 use crate::error::Result;
-use clocks::{Lags, Offset};
-use nvcd_records::Quality;
+use clocks::Offset;
+use matching::COMPACT_AT;
 use pace::Pace;
 use phase::{Phase, Side};
-use piece::{Fence, HOST_SLACK, Piece, fence_slack_of, is_traced, slack_of};
+use piece::{Fence, Piece, fence_slack_of, is_traced};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-/// In nanoseconds: how far around a piece of work the idle time is searched for another process's.
-const VIGIL: u64 = 2_000_000;
-/// How long such a sighting casts doubt.
-const SUSPICION: u64 = 1_000_000_000;
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
 /// Sampling stops when nothing has been measured for this long.
 const IDLE_LIMIT: Duration = Duration::from_millis(200);
 const MAX_LOSSES: usize = 3;
-const COMPACT_AT: usize = 1 << 12;
-/// A record that has not come by the time that this many later ones wait will not come.
-const MAX_PIECES: usize = 1 << 15;
 
 const UNFENCED: &str = "other work came while it was still running";
-const CROWDED: &str = "a sample held other work too";
-const GRAPH_TIME: &str = "a graph is timed by its samples, so only to within an interval or two";
-const FOREIGN: &str = "the GPU was running something else as well, such as another process";
 
 pub struct Fenced {
     setup: Setup,
@@ -147,125 +138,6 @@ impl Fenced {
         self.read(true)?;
         self.phase.note_stop();
         Ok(())
-    }
-
-    /// Turns pieces into outcomes, as far as their samples and timestamps have come.
-    fn read(&mut self, is_all_here: bool) -> Result<()> {
-        let interval = self.stream.interval().as_nanos() as u64;
-        for sample in self.stream.fetch()? {
-            self.longest_sample = self.longest_sample.max(sample.span.length().min(interval * 4));
-            self.phase.note_sample(sample.span, interval);
-            self.series.push(sample);
-        }
-        while let Some(outcome) = self.read_oldest(is_all_here) {
-            self.previous_end = self.pieces.pop_front().and_then(|piece| Some(piece.ran?.end));
-            self.outcomes.push_back(outcome);
-        }
-        self.series.forget_before(
-            self.pieces.front().map_or(self.series.reach, |piece| piece.idle_before),
-        );
-        if self.series.len() > self.compact_at {
-            self.compact();
-        }
-        Ok(())
-    }
-
-    fn time_of(&mut self, index: usize) -> Option<Interval> {
-        let piece = self.pieces.get_mut(index)?;
-        piece.ran = piece.ran.or_else(|| match piece.work {
-            Work::Kernel { correlation } => activity::claim(correlation),
-            _ => Some(Interval { start: piece.opened, end: piece.idle_after? }),
-        });
-        piece.ran
-    }
-
-    fn read_oldest(&mut self, is_all_here: bool) -> Option<Outcome> {
-        let idle_after = self.pieces.front()?.idle_after.or(is_all_here.then_some(0))?;
-        let is_last_chance = is_all_here || self.pieces.len() > MAX_PIECES;
-        if self.series.reach < idle_after + HOST_SLACK && !is_last_chance {
-            return None;
-        }
-        let Some(ran) = self.time_of(0) else {
-            return is_last_chance.then_some(Err(NO_TIMESTAMPS.into()));
-        };
-        let next_start = self.time_of(1).map(|next| next.start);
-        let piece = &self.pieces[0];
-        if piece.after == Fence::BesideKernel && next_start.is_none() {
-            return is_last_chance.then_some(Err(NO_TIMESTAMPS.into()));
-        }
-        self.pace.note_work(Duration::from_nanos(ran.length()));
-        let claimed = ran.widened(slack_of(piece.work));
-        let Some(cover) = self.series.cover(claimed) else {
-            self.losses += usize::from(piece.opened > self.stream_began);
-            return Some(Err(SAMPLES_LOST.into()));
-        };
-
-        // Only this work was given to the GPU between the two times that it was idle.
-        let before = Interval {
-            start: (piece.idle_before + HOST_SLACK).max(cover.start.saturating_sub(VIGIL)),
-            end: cover.start,
-        };
-        let after = Interval {
-            start: cover.end,
-            end: idle_after.saturating_sub(HOST_SLACK).min(cover.end + VIGIL),
-        };
-        let is_foreign = |time: Interval| {
-            self.series
-                .touching(time)
-                .any(|it| it.span.overlap(time) == it.span.length() && self.layout.is_active(it))
-        };
-        if is_foreign(before) || is_foreign(after) {
-            self.foreign_until = ran.end + SUSPICION;
-        }
-        let lags = Lags::of(piece.opened, ran, idle_after);
-        let is_crowded = piece.is_crowded(cover, lags, self.previous_end, next_start);
-        if is_crowded && piece.is_early() {
-            self.phase.distrust();
-        } else if is_traced(piece.work) {
-            self.phase.note_kernel(idle_after, lags);
-        }
-        let doubt = piece
-            .doubt
-            .or(is_crowded.then_some(CROWDED))
-            .or((ran.start < self.foreign_until).then_some(FOREIGN));
-
-        let samples = self.series.touching(claimed);
-        let mut reading = self.layout.reading(ran, samples.clone().map(|sample| (sample, 1.0)));
-        if let Work::Graph { .. } = piece.work {
-            let active = samples
-                .filter(|sample| self.layout.shows_all_work() && self.layout.is_active(sample))
-                .map(|sample| sample.span);
-            self.layout.time_roughly(
-                &mut reading,
-                active.reduce(Interval::joined).unwrap_or(ran),
-                GRAPH_TIME,
-            );
-        }
-        reading.doubts.extend(doubt.and_then(|reason| self.layout.doubt(Quality::Shared, reason)));
-        Some(Ok(reading))
-    }
-
-    /// Long work holds many samples. Those far from where any piece can begin or end become one.
-    fn compact(&mut self) {
-        let edges =
-            self.pieces.iter().flat_map(|piece| [Some(piece.opened), piece.idle_after]).flatten();
-        let mut edges: Vec<u64> = edges.chain([self.series.reach]).collect();
-        edges.sort_unstable();
-        let (layout, is_spans) =
-            (&self.layout, self.pieces.iter().all(|piece| piece.work == Work::Span));
-        self.series.compact(|last, next| {
-            let both = Interval { start: last.span.start, end: next.span.end }.widened(VIGIL);
-            let is_near_edge = edges
-                .get(edges.partition_point(|&edge| edge < both.start))
-                .is_some_and(|&edge| edge <= both.end);
-            let merges =
-                !is_near_edge && (is_spans || layout.is_active(last) == layout.is_active(next));
-            if merges {
-                layout.merge(last, next);
-            }
-            merges
-        });
-        self.compact_at = COMPACT_AT.max(self.series.len() * 2);
     }
 }
 
