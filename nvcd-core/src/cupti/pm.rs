@@ -5,8 +5,9 @@ use super::host::Config;
 use super::sample_image::SampleImage;
 use super::{Cupti, Image};
 use crate::error::{Error, Result};
-use nvcd_sys as sys;
+use nvcd_sys::{self as sys, CUpti_PmSampling_SetConfig_Params as SetConfig, Params};
 use parking_lot::Mutex;
+use std::mem::offset_of;
 
 const IMAGE_FULL: u32 = sys::CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL;
 
@@ -66,11 +67,12 @@ impl PmSampler {
         };
         let config = self.config.lock();
         // SAFETY: the image is on the heap, and is freed only after `drop` disables the sampler.
-        unsafe {
+        let set = |size| unsafe {
             on_object!(
                 self,
                 cuptiPmSamplingSetConfig,
                 CUpti_PmSampling_SetConfig_Params {
+                    structSize: size,
                     configSize: config.image.len,
                     pConfig: config.image.as_ptr(),
                     hardwareBufferSize: buffer_bytes,
@@ -78,6 +80,13 @@ impl PmSampler {
                     triggerMode: trigger,
                 }
             )
+        };
+        match set(SetConfig::STRUCT_SIZE) {
+            // CUPTI 12.6 does not have the last field.
+            Err(error) if error.cupti_code() == Some(sys::CUPTI_ERROR_INVALID_PARAMETER) => {
+                set(offset_of!(SetConfig, hwBufferAppendMode))
+            }
+            other => other,
         }
         .map(drop)
     }
