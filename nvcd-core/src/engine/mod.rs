@@ -82,7 +82,7 @@ pub struct Setup {
     pub context: Context,
     pub ordinal: u32,
     pub schedule: Arc<Schedule>,
-    /// Between samples. Without one, the shortest that the decoder keeps up with.
+    /// Between samples. Without one, the engine goes by what a sample costs to decode.
     pub interval: Option<Duration>,
 }
 
@@ -112,13 +112,12 @@ impl Setup {
     }
 }
 
-/// The shortest possible where each launch waits for one. Otherwise one that is light on the host.
+/// One that is light on the host, unless a short one is worth having. Then the engine chooses.
 pub fn default_interval(engine: EngineKind, per: Per) -> Option<Duration> {
     // Launching, decoding and evaluating each keep a core busy.
     let has_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() >= 3);
     match (engine, per) {
-        (EngineKind::Sampler, Per::Launch) if has_cores => None,
-        (EngineKind::Timeline, _) if has_cores => Some(Duration::from_micros(100)),
+        (EngineKind::Sampler, Per::Launch) | (EngineKind::Timeline, _) if has_cores => None,
         _ => Some(Duration::from_micros(400)),
     }
 }

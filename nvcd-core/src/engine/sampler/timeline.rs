@@ -9,6 +9,7 @@ use crate::engine::{Engine, Other, Outcome, Setup, Work};
 use crate::error::Result;
 use nvcd_records::{Quality, Reading};
 use std::collections::VecDeque;
+use std::time::Duration;
 
 /// A kernel's values mean little unless it lasts this many intervals.
 const LEAST_INTERVALS: u32 = 4;
@@ -22,6 +23,11 @@ const APPORTIONED: &str =
     "apportioned by time, and with the instructions that tracing adds to each warp";
 const TOO_SHORT: &str =
     "the kernel is too short for the interval, so this may be far off; see --interval";
+
+/// Nothing holds the program back for a late decoder, and a change of interval leaves a gap.
+fn roomy(shortest: Duration) -> Duration {
+    Duration::from_micros(100.max(shortest.as_micros() as u64 * 5 / 2))
+}
 
 struct Launch {
     correlation: u32,
@@ -48,7 +54,7 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(setup: Setup, group: usize) -> Result<Self> {
         let layout = Layout::new(&setup, group)?;
-        let stream = Stream::new(&setup, &layout.names)?;
+        let stream = Stream::new(&setup, &layout.names, roomy)?;
         let _tracing = Tracing::start(setup.cupti, Traced::ConcurrentKernels)?;
         let (series, schedule, launches, track, outcomes) = Default::default();
         Ok(Self { setup, layout, stream, _tracing, series, schedule, launches, track, outcomes })

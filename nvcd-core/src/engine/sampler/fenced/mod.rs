@@ -55,7 +55,8 @@ pub struct Fenced {
 impl Fenced {
     pub fn new(setup: Setup, group: usize) -> Result<Self> {
         let layout = Layout::new(&setup, group)?;
-        let (stream, pace) = (Stream::new(&setup, &layout.names)?, Pace::new(setup.interval));
+        let (stream, pace) =
+            (Stream::new(&setup, &layout.names, |shortest| shortest)?, Pace::new(setup.interval));
         let (phase, series, tracing, pieces, outcomes) = Default::default();
         Ok(Self {
             setup,

@@ -24,9 +24,10 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// If `setup` has no interval, it takes one that the threads are likely to keep up with.
-    pub fn new(setup: &Setup, names: &[String]) -> Result<Self> {
-        let pipeline = Pipeline::new(setup, names, setup.interval)?;
+    /// If `setup` has no interval, `choose` is given the shortest that decoding is likely to keep up with.
+    pub fn new(setup: &Setup, names: &[String], choose: fn(Duration) -> Duration) -> Result<Self> {
+        let pipeline =
+            Pipeline::new(setup, names, |shortest| setup.interval.unwrap_or(choose(shortest)))?;
         Ok(Self {
             setup: setup.clone(),
             names: names.into(),
@@ -54,7 +55,7 @@ impl Stream {
         if !self.is_running {
             let pipeline = match self.pipeline.take() {
                 Some(pipeline) => pipeline,
-                None => Pipeline::new(&self.setup, &self.names, Some(self.interval))?,
+                None => Pipeline::new(&self.setup, &self.names, |_| self.interval)?,
             };
             self.pipeline.insert(pipeline).start()?;
             self.is_running = true;

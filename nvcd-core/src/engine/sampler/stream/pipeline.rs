@@ -69,12 +69,16 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new(setup: &Setup, names: &[String], interval: Option<Duration>) -> Result<Self> {
+    pub fn new(
+        setup: &Setup,
+        names: &[String],
+        choose: impl FnOnce(Duration) -> Duration,
+    ) -> Result<Self> {
         let chip = &setup.schedule.chip;
         let sampler = PmSampler::new(setup.cupti, setup.ordinal, chip.configure(names)?)?;
         let bytes = sampler.bytes_a_sample().unwrap_or(40_000).max(20_000);
-        let likely = (bytes * INTERVAL_NANOSECONDS_A_KILOBYTE / 1_000_000) as u64;
-        let interval = interval.unwrap_or(Duration::from_micros(likely));
+        let shortest = (bytes * INTERVAL_NANOSECONDS_A_KILOBYTE / 1_000_000) as u64;
+        let interval = choose(Duration::from_micros(shortest));
         let has_timer = !chip.name.starts_with("TU") && chip.name != "GA100";
         sampler.configure(interval.as_nanos() as u64, has_timer, HARDWARE_BUFFER_BYTES)?;
 
