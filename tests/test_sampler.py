@@ -72,7 +72,7 @@ class TestOnTheFake:
         assert note in account
 
     @pytest.mark.parametrize(
-        "fault", [{"FAKE_FAIL": "cuptiPmSamplingSetConfig:999"}, {"FAKE_QUIRKS": "odd_image"}]
+        "fault", [{"FAKE_FAIL": "cuptiPmSamplingSetConfig:999"}, {"FAKE_QUIRKS": "future_cupti"}]
     )
     def test_auto_falls_back_if_the_sampler_does_not_start(self, machine, fault):
         result = machine.measure("k=5", **fault)
@@ -99,10 +99,11 @@ class TestOnTheFake:
         assert machine.sequence() == [2] * 3000
         assert "samples were lost" in str(machine.report()["launches"]["lost"])
 
-    def test_an_image_of_an_unknown_form_is_refused(self, machine):
-        result = machine.measure("k=5", "--engine sampler", FAKE_QUIRKS="odd_image")
+    @pytest.mark.parametrize("quirk", ["odd_image", "future_cupti"])
+    def test_samples_of_an_unknown_form_are_refused(self, machine, quirk):
+        result = machine.measure("k=5", "--engine sampler", FAKE_QUIRKS=quirk)
         assert machine.report()["launches"]["measured"] == 0
-        assert "in a form that nvcd does not know. Use --engine range" in result.err
+        assert "stores samples. Use --engine range" in result.err
 
     def test_a_region_outlasts_a_stall_that_overfills_an_image(self, machine):
         program = scene("push=a k=1 say=begun await-file=go k=2 sleep=300 pop")

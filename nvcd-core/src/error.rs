@@ -32,7 +32,7 @@ pub enum Error {
     #[error("{library} is too old: it has no {symbol}. {cure}")]
     TooOld { library: String, symbol: &'static str, cure: &'static str },
     #[error(
-        "{} stores samples in a form that nvcd does not know. Use --engine range, or name CUPTI 13.0 in NVCD_CUPTI_PATH",
+        "nvcd does not know how {} stores samples. Use --engine range, or name a CUPTI from 12.8 to 13.5 in NVCD_CUPTI_PATH",
         .0.display()
     )]
     UnknownSamples(PathBuf),

@@ -40,6 +40,18 @@ macro_rules! on_object {
     };
 }
 
+impl Cupti {
+    /// Moving a slot between images rests on what CUPTI does, not on what it promises, and a failure
+    /// would not show. Raise the limit once `scripts/test-gpu` passes with a newer one.
+    pub fn require_known_samples(&self) -> Result<()> {
+        const FIRST_UNTRIED: u32 = 130_600;
+        match self.version() {
+            ..FIRST_UNTRIED => Ok(()),
+            _ => Err(Error::UnknownSamples(self.path.clone())),
+        }
+    }
+}
+
 impl PmSampler {
     pub fn new(cupti: &'static Cupti, ordinal: u32, config: Config) -> Result<Self> {
         cupti.start_profiler()?;
@@ -181,10 +193,9 @@ impl PmSampler {
             )?;
             // A sample with no timestamp is not counted as completed.
             image.len = match decoded {
-                Decoded::Some => info.numPopulatedSamples,
+                Decoded::Some => info.numTotalSamples,
                 _ => info.numCompletedSamples,
             };
-            image.begun = info.numPopulatedSamples.saturating_sub(image.len);
             Ok(decoded)
         }
     }

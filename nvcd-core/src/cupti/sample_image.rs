@@ -1,10 +1,10 @@
 //! The buffer that CUPTI decodes samples into: a header, and then an opaque slot for each sample.
 //!
 //! A busy unit reports part of its counts before its sample ends, and a decode leaves those in the next
-//! slot. No call can read them there, so the slot has to move to the image that the rest is decoded into.
+//! slot. No call can read them there, and from CUPTI 13.1 none even tells of them. So that slot has to
+//! move to the image that the rest is decoded into.
 
 use super::Image;
-use std::ops::Range;
 
 #[derive(Clone)]
 pub struct SampleImage {
@@ -14,8 +14,6 @@ pub struct SampleImage {
     blank_slot: Vec<u8>,
     /// The samples that have all their counts.
     pub len: usize,
-    /// How many after those have some.
-    pub begun: usize,
 }
 
 impl SampleImage {
@@ -26,12 +24,12 @@ impl SampleImage {
         let blank_slot = slots.get(..slot_bytes).filter(|slot| !slot.is_empty())?.to_vec();
         let (header, are_alike) =
             (header.to_vec(), slots.chunks(slot_bytes).all(|slot| slot == blank_slot));
-        are_alike.then_some(Self { data, header, blank_slot, len: 0, begun: 0 })
+        are_alike.then_some(Self { data, header, blank_slot, len: 0 })
     }
 
     /// Several times faster than having CUPTI initialise it again, which costs as much as evaluating.
     pub fn clear(&mut self) {
-        (self.len, self.begun) = (0, 0);
+        self.len = 0;
         let (header, slots) = self.data.bytes_mut().split_at_mut(self.header.len());
         header.copy_from_slice(&self.header);
         for slot in slots.chunks_mut(self.blank_slot.len()) {
@@ -39,18 +37,18 @@ impl SampleImage {
         }
     }
 
-    /// Lets decoding go on in this clear image where it stopped in `earlier`. False if it cannot.
-    pub fn resume(&mut self, earlier: &Self) -> bool {
-        if earlier.begun == 1 {
-            let (to, from) = (self.slot(0), earlier.slot(earlier.len));
-            self.data.bytes_mut()[to].copy_from_slice(&earlier.data.bytes()[from]);
+    /// Lets decoding go on in this clear image where it stopped in `earlier`.
+    /// If it cannot, gives how many of its first samples will lack counts.
+    pub fn resume(&mut self, earlier: &Self) -> Result<(), usize> {
+        let (header, size) = (self.header.len(), self.blank_slot.len());
+        let later = earlier.data.bytes()[header..].chunks(size).skip(earlier.len);
+        let begun: Vec<&[u8]> = later.take_while(|&slot| slot != self.blank_slot).collect();
+        match begun[..] {
+            [] => {}
+            [slot] => self.data.bytes_mut()[header..header + size].copy_from_slice(slot),
+            _ => return Err(begun.len()),
         }
-        earlier.begun <= 1
-    }
-
-    fn slot(&self, index: usize) -> Range<usize> {
-        let start = self.header.len() + index * self.blank_slot.len();
-        start..start + self.blank_slot.len()
+        Ok(())
     }
 }
 
@@ -77,11 +75,20 @@ mod tests {
     #[test]
     fn a_begun_sample_moves_to_the_first_slot() {
         let mut next = SampleImage::new(image(b"head.ab.ab.ab"), 3, 3).unwrap();
-        let mut used =
-            SampleImage { data: image(b"HEAD11122b.ab"), len: 1, begun: 1, ..next.clone() };
-        assert!(next.resume(&used));
+        let mut used = SampleImage { data: image(b"HEAD11122b.ab"), len: 1, ..next.clone() };
+        assert_eq!(next.resume(&used), Ok(()));
         assert_eq!(next.data.bytes(), b"head22b.ab.ab");
         used.clear();
         assert_eq!(used.data.bytes(), b"head.ab.ab.ab");
+    }
+
+    #[test]
+    fn a_full_image_has_nothing_to_move_and_two_begun_samples_are_spoiled() {
+        let mut next = SampleImage::new(image(b"head.ab.ab.ab"), 3, 3).unwrap();
+        for (len, outcome) in [(3, Ok(())), (1, Err(2))] {
+            let used = SampleImage { data: image(b"HEAD11122b3ab"), len, ..next.clone() };
+            assert_eq!(next.resume(&used), outcome);
+            assert_eq!(next.data.bytes(), b"head.ab.ab.ab");
+        }
     }
 }

@@ -175,7 +175,9 @@ impl State {
             && self.is_sampling_by_choice()
         {
             // A counter that only the sampler has leaves the first failure standing.
-            if let Ok(planned) = plan(Some("the sampler failed to start")) {
+            if let Ok(planned) =
+                plan(Some("the sampler failed to start, and --engine sampler says why"))
+            {
                 self.ledger.planned = Some(planned);
                 started = self.start_engine(context);
             }

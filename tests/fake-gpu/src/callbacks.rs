@@ -99,7 +99,7 @@ fn subscribe(handle: &mut usize, callback: Callback, data: usize) -> Status {
 
 exports! {
     fn cuptiGetVersion(version: &mut u32) {
-        *version = 130_001;
+        *version = if crate::settings::has_quirk("future_cupti") { 130_600 } else { 130_001 };
         Ok(())
     }
 

@@ -59,8 +59,6 @@ pub struct Image {
     mark: u64,
     pub capacity: usize,
     pub len: usize,
-    /// The entry after the last holds part of a sample.
-    pub is_begun: bool,
 }
 
 impl Image {
@@ -76,7 +74,6 @@ impl Image {
             mark: Self::MARK,
             capacity: (size - size_of::<Self>()) / size_of::<Entry>(),
             len: 0,
-            is_begun: false,
         });
         at.add(size_of::<Self>()).write_bytes(0, size - size_of::<Self>());
         if has_quirk("odd_image") {

@@ -102,7 +102,7 @@ fn decode(sampler: &mut Sampler, params: &mut sys::CUpti_PmSampling_DecodeData_P
     while sampler.backlog.len() > unfinished && image.len < image.capacity {
         let mut sample = sampler.backlog.pop_front().unwrap();
         sample.work.warps += slot(image.len).work.warps;
-        (*slot(image.len), image.is_begun) = (sample, false);
+        *slot(image.len) = sample;
         image.len += 1;
     }
     match sampler.backlog.front_mut() {
@@ -112,10 +112,7 @@ fn decode(sampler: &mut Sampler, params: &mut sys::CUpti_PmSampling_DecodeData_P
             sampler.backlog.iter_mut().for_each(|it| (it.start, it.end) = (NO_TIME, NO_TIME));
         }
         // The counts of a sample that is still running go into this image alone.
-        Some(last) => {
-            slot(image.len).work.warps += std::mem::take(&mut last.work.warps);
-            image.is_begun = true;
-        }
+        Some(last) => slot(image.len).work.warps += std::mem::take(&mut last.work.warps),
     }
     Ok(())
 }
@@ -195,7 +192,7 @@ exports! {
         let at = params.pCounterDataImage;
         let last_stamped = (0..Image::at(at).len).rfind(|&index| Image::entry(at, index).end != NO_TIME);
         params.numCompletedSamples = last_stamped.map_or(0, |index| index + 1);
-        params.numPopulatedSamples = Image::at(at).len + usize::from(Image::at(at).is_begun);
+        (params.numPopulatedSamples, params.numTotalSamples) = (params.numCompletedSamples, Image::at(at).capacity);
         Ok(())
     }
 

@@ -54,6 +54,7 @@ pub struct Fenced {
 
 impl Fenced {
     pub fn new(setup: Setup, group: usize) -> Result<Self> {
+        setup.cupti.require_known_samples()?;
         let layout = Layout::new(&setup, group)?;
         let (stream, pace) =
             (Stream::new(&setup, &layout.names, |shortest| shortest)?, Pace::new(setup.interval));

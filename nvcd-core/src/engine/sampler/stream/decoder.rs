@@ -117,9 +117,9 @@ impl Decoder {
         }
         // An evaluator that has gone has left its failure.
         let Ok(mut next) = self.empties.recv() else { return false };
-        let broken = (is_sampling && !next.resume(&self.image)).then_some(self.image.begun);
+        let resumed = if is_sampling { next.resume(&self.image) } else { Ok(()) };
         let _ = self.batches.send(Batch::Samples(std::mem::replace(&mut self.image, next)));
-        if let Some(count) = broken {
+        if let Err(count) = resumed {
             let _ = self.batches.send(Batch::Broken(count));
         }
         true
