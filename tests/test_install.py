@@ -108,7 +108,8 @@ def test_the_install_script_with_c_fortran_and_cmake(machine, tmp_path):
 
 def test_cargo_install(machine, tmp_path, repository):
     # With a target folder that is kept, cargo takes an earlier checkout's build for this one's.
-    build("cargo", "install", "--locked", "--git", repository, "--root", tmp_path, *COMMANDS)
+    places = ["--root", tmp_path, "--target-dir", tmp_path / "build"]
+    build("cargo", "install", "--locked", "--git", repository, *places, *COMMANDS)
     only_from(machine, tmp_path)
     does_the_main_job(machine)
     [hook] = tmp_path.glob("cache/nvcd/hook-*/libnvcd_hook.so")
