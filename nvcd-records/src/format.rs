@@ -69,6 +69,12 @@ pub struct Header {
     pub pass: Option<u32>,
 }
 
+impl Header {
+    pub fn device(&self, uuid: &str) -> Option<&Device> {
+        self.devices.iter().find(|device| device.uuid == uuid)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Device {
     /// As the process numbers it, after `CUDA_VISIBLE_DEVICES`.

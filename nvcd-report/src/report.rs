@@ -62,6 +62,10 @@ impl<'a> Report<'a> {
         Ok(self)
     }
 
+    pub fn has_samples(&self) -> bool {
+        self.run.tally.plans().iter().any(|plan| plan.engine == "timeline")
+    }
+
     /// Launches come in bounded memory, unless they are sorted with no `--top`.
     pub fn each_row(&self, mut take: impl FnMut(Row) -> Result<()>) -> Result<()> {
         let selection = &self.options.selection;

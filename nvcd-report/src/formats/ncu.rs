@@ -31,12 +31,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     report.each_row(|row| {
         let Some(launch) = row.launch.as_ref().filter(|_| row.launches > 0) else { return Ok(()) };
         let header = &report.run.headers[launch.process];
-        let device = header
-            .devices
-            .iter()
-            .find(|device| *device.uuid == *launch.device)
-            .cloned()
-            .unwrap_or_default();
+        let device = header.device(&launch.device).cloned().unwrap_or_default();
         let extents = |it: &[u32]| format!("({}, {}, {})", it[0], it[1], it[2]);
         let [major, minor] = device.compute_capability;
         let start = [

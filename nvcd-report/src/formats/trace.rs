@@ -42,7 +42,7 @@ struct Gpu {
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let mut origin = u64::MAX;
-    let has_samples = report.run.tally.plans().iter().any(|plan| plan.engine == "timeline");
+    let has_samples = report.has_samples();
     each_item(&report.run, |_, item| {
         if let Item::Work(nvcd_records::Work { reading, .. }) | Item::Sample(_, reading) = item {
             origin = reading.at.map_or(origin, |[start, _]| origin.min(start));
@@ -81,7 +81,7 @@ impl Trace<'_> {
             return Ok(gpu);
         }
         let (header, id) = (&self.report.run.headers[key.0], self.gpus.len() + 1);
-        let ordinal = header.devices.iter().find(|it| it.uuid == key.1).map_or(0, |it| it.ordinal);
+        let ordinal = header.device(&key.1).map_or(0, |it| it.ordinal);
         let who = header.rank.map_or(format!("pid {}", header.pid), |rank| format!("rank {rank}"));
         let caveat = if is_timed { "" } else { ", with no timestamps: laid end to end" };
         self.name(

@@ -54,7 +54,7 @@ impl Series {
 
 pub fn of(report: &Report) -> Result<Vec<Value>> {
     let (run, mut all) = (&report.run, BTreeMap::new());
-    if run.tally.plans().iter().any(|plan| plan.engine == "timeline") {
+    if report.has_samples() {
         each_item(run, |process, item| {
             if let Item::Sample(plan, sample) = item
                 && sample.at.is_some()
@@ -72,11 +72,7 @@ pub fn of(report: &Report) -> Result<Vec<Value>> {
     }
     let chart = |((process, ..), series): ((usize, u32, usize), Series)| {
         let header = &run.headers[process];
-        let device = header
-            .devices
-            .iter()
-            .find(|it| it.uuid == series.plan.device)
-            .map_or(0, |it| it.ordinal);
+        let device = header.device(&series.plan.device).map_or(0, |it| it.ordinal);
         let rates = Rates::new(&series.plan, |name| report.options.selection.takes_metric(name));
         let origin = series.samples[0].at.unwrap_or_default()[0];
         let spans: Vec<_> = series
