@@ -183,6 +183,7 @@ def test_pytorch(machine):
     assert backward
     assert all(row["region"] == "backward" and row["adopted"] for row in backward)
     assert warps == [value for _, _, value in under_ncu(machine, WARPS, [*TRAIN, "1"])]
+    assert loss(machine.nvcd_run("", [*TRAIN, "1"])) == native
 
 
 def test_pytorchs_sampled_launches_agree_with_ranges(machine):
