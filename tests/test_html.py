@@ -99,6 +99,12 @@ def test_annotated_source(opened):
     assert "--source-dir" in opened(RECORDED / "planted").locator("#source").inner_text()
 
 
+@pytest.mark.parametrize(("options", "share"), [("", "33.3%"), ("--sample 5", "~33.3%")])
+def test_the_instruction_mix_marks_estimates(opened, machine, options, share):
+    machine.nvcd_run(f"--per line {options}", scene("times=10 ( k=2 )"))
+    assert column(opened("run"), "mix", 2) == [share]
+
+
 def test_names_stay_text(opened, machine):
     name = "</script><img src=x onerror=alert(1)><!-- /*script*/"
     machine.nvcd_run("", scene([f"name={name}", f"push={name}", "k=1", "pop"]))

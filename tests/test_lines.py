@@ -99,6 +99,8 @@ class TestOnTheFake:
         assert [(row["offset"], row["value"], row["quality"]) for row in rows] == [
             (offset, "20", "estimated") for offset in ["0", "16", "32"]
         ]
+        table = machine.run("nvcd-report run --by line").out
+        assert re.search(r"bump +~60 +~33.3% +~33.3% +~0.0% +~0.0% +~33.3% +~0.0%", table)
 
     def test_lines_need_a_run_that_counted_them(self, machine):
         machine.measure("k=1")

@@ -172,7 +172,7 @@ fn stacked(labels: &[Column], figures: &[Column], style: &Style) -> String {
     (0..figures[0].cells.len()).map(of_row).collect()
 }
 
-fn mark(quality: Quality) -> &'static str {
+pub fn mark(quality: Quality) -> &'static str {
     match quality {
         Quality::Exact => "",
         Quality::Estimated => "~",

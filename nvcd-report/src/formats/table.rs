@@ -2,14 +2,14 @@
 
 use super::markdown;
 use crate::Result;
-use crate::lines::{FAULTS, NO_LINES, instruction_mix};
+use crate::lines::{FAULTS, NO_LINES, instruction_mix, mix_quality};
 use crate::options::{Format, Rows};
 use crate::output;
 use crate::ranks::{Spread, spreads};
 use crate::report::Report;
 use nvcd_records::columns::{Column, Kind};
 use nvcd_records::names::printable;
-use nvcd_records::table::{self, Style, marked};
+use nvcd_records::table::{self, Style, mark, marked};
 use nvcd_records::units::{grouped, human};
 use nvcd_records::{Per, Quality, Row};
 use std::io::Write;
@@ -157,13 +157,15 @@ impl Printer<'_> {
     fn mix(&mut self, kernels: &[Row]) -> Result<()> {
         let Some(first) = kernels.first() else { return Ok(()) };
         let mut columns = table::labels(kernels, &self.style);
-        let or_missing = |cell: Option<String>| cell.unwrap_or("missing".into());
+        let cell = |row: &Row, text: Option<String>| {
+            text.map_or("missing".into(), |text| format!("{}{text}", mark(mix_quality(row))))
+        };
         columns.push(Column::new("instructions", Kind::Number, kernels, |row| {
-            or_missing(row.number("executions").map(grouped))
+            cell(row, row.number("executions").map(grouped))
         }));
         for (at, (class, _)) in instruction_mix(first).into_iter().enumerate() {
             let share =
-                |row: &Row| or_missing(instruction_mix(row)[at].1.map(|it| human(it, "percent")));
+                |row: &Row| cell(row, instruction_mix(row)[at].1.map(|it| human(it, "percent")));
             columns.push(Column::new(class, Kind::Number, kernels, share));
         }
         self.columns("Instruction mix", &columns)

@@ -1,7 +1,7 @@
 //! What is wrong with a line, and how much that costs.
 
-use nvcd_records::Row;
 use nvcd_records::units::human;
+use nvcd_records::{Quality, Row};
 use serde::Serialize;
 
 pub const NO_LINES: &str = "some kernels have no line information, so their instructions are shown by offset. Build with `nvcc -lineinfo`";
@@ -96,4 +96,9 @@ pub fn instruction_mix(kernel: &Row) -> Vec<(&'static str, Option<f64>)> {
     let rest = share("executions").map(|all| all - mix.iter().filter_map(|it| it.1).sum::<f64>());
     mix.push(("arithmetic and other", rest.map(|rest| rest.max(0.0))));
     mix
+}
+
+/// That of the counts which the mix is made of. A class that has none is missing by itself.
+pub fn mix_quality(kernel: &Row) -> Quality {
+    kernel.value("executions").map_or(Quality::Missing, |it| it.quality)
 }

@@ -2,7 +2,7 @@
 
 mod findings;
 
-pub use findings::{FAULTS, Finding, NO_LINES, instruction_mix};
+pub use findings::{FAULTS, Finding, NO_LINES, instruction_mix, mix_quality};
 
 use crate::Result;
 use crate::options::Rows;

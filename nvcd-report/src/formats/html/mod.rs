@@ -7,7 +7,7 @@ mod timeline;
 use super::json::{Judged, problems};
 use crate::Result;
 use crate::gate::{Baseline, compare};
-use crate::lines::instruction_mix;
+use crate::lines::{instruction_mix, mix_quality};
 use crate::options::Rows;
 use crate::report::{self, Report};
 use nvcd_records::names::short_name;
@@ -42,7 +42,15 @@ pub fn write(report: &Report, base: Option<&Path>, out: &mut dyn Write) -> Resul
     let is_per_line = first.per == Per::Line;
     let devices: BTreeSet<&str> =
         run.headers.iter().flat_map(|it| &it.devices).map(|it| &*it.name).collect();
-    let mix = |row: &Row| json!({"name": short_name(&row.kernel), "region": row.region, "mix": instruction_mix(row)});
+    let mix = |row: &Row| {
+        json!({
+            "name": short_name(&row.kernel),
+            "kernel": row.kernel,
+            "region": row.region,
+            "mix": instruction_mix(row),
+            "quality": mix_quality(row),
+        })
+    };
 
     let data = json!({
         "program": first.program,

@@ -159,7 +159,7 @@ function annotatedSource({ files, offsets, hint }) {
 function mixTable(rows) {
   const column = ([name], at) => {
     const key = (row) => row.mix[at][1];
-    return { ...numberColumn(name, key, (row) => marked({ value: key(row), quality: "exact" }, "percent")), share: (row) => key(row) / 100 };
+    return { ...numberColumn(name, key, (row) => marked({ value: key(row), quality: row.quality }, "percent")), share: (row) => key(row) / 100 };
   };
   return sortableTable([...NAME_COLUMNS, ...rows[0].mix.map(column)], rows);
 }
