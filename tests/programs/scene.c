@@ -7,12 +7,14 @@
  *   capture ... captured, then graph      waiter ... release: a kernel that waits for the host
  *   push=N pop start=N stop               NVTX; wide=N, domain=N and undomain use its other forms
  *   begin=N end read=METRIC flush         nvcd.h          lbegin=N lend ltime=F lreport  libnvcd.h
+ *   measure=FOLDER ... measured           nvcd_start, with the environment's choices, and nvcd_stop
  *   times=N ( ... )  thread ( ... )  fork ( ... )  atexit ( ... )  join  post=N  await=N
  *   and the rest in act_on_process. A name of `null` is a null pointer.
  * As a number `rank` is the MPI rank plus 1, and as a device the rank itself. */
 #define _GNU_SOURCE
 #include <cuda.h>
 #include <cudaProfiler.h>
+#include <glob.h>
 #include <libnvcd.h>
 #include <nvcd.h>
 #include <nvtx3/nvToolsExt.h>
@@ -195,6 +197,17 @@ static int act_on_gpu(const char *verb, const char *text, int number) {
   return 1;
 }
 
+static void start_measuring(const char *folder) {
+  const char *names[] = {"BENCH_EVENTS", "NVCD_ENGINE", "NVCD_PER"};
+  char *choices[5] = {0}, **next = choices;
+  CHECK(asprintf(next++, "NVCD_OUTPUT=%s", folder) < 0);
+  for (int i = 0; i < 3; i++)
+    if (getenv(names[i])) CHECK(asprintf(next++, "%s=%s", names[i], getenv(names[i])) < 0);
+  const char *fault = nvcd_start((const char *const *)choices);
+  if (fault) printf("refused: %s\n", fault);
+  while (next > choices) free(*--next);
+}
+
 static int mark(const char *verb, const char *text, int number) {
   static const char *qualities[] = {"exact", "estimated", "shared", "missing"};
   nvtxEventAttributes_t attributes = {.version = NVTX_VERSION, .size = sizeof attributes};
@@ -213,6 +226,8 @@ static int mark(const char *verb, const char *text, int number) {
   else if (IS("begin")) nvcd_begin(or_null(text));
   else if (IS("end")) nvcd_end();
   else if (IS("flush")) nvcd_flush();
+  else if (IS("measure")) start_measuring(text);
+  else if (IS("measured")) nvcd_stop();
   else if (IS("read")) {
     nvcd_quality quality = nvcd_read(text, &value);
     printf("read %.0f %s\n", value, qualities[quality]);
@@ -234,6 +249,21 @@ static void print_lines_about(const char *label) {
   fclose(file);
 }
 
+static void print_threads(void) {
+  glob_t found;
+  char thread[32];
+  CHECK(glob("/proc/self/task/*/comm", 0, NULL, &found));
+  printf("threads:");
+  for (size_t i = 0; i < found.gl_pathc; i++) {
+    FILE *file = fopen(found.gl_pathv[i], "r");
+    if (!file) continue;
+    if (fscanf(file, "%31s", thread) == 1) printf(" %s", thread);
+    fclose(file);
+  }
+  puts("");
+  globfree(&found);
+}
+
 static int act_on_process(const char *verb, const char *text, int number) {
   void *subscriber;
   struct timespec now;
@@ -252,6 +282,7 @@ static int act_on_process(const char *verb, const char *text, int number) {
   else if (IS("chdir")) CHECK(chdir(text));
   else if (IS("close")) close(number);
   else if (IS("file-limit")) setrlimit(RLIMIT_FSIZE, &(struct rlimit){number, number});
+  else if (IS("threads")) print_threads();
   else if (IS("show")) print_lines_about(text);
   else if (IS("clock")) clock_gettime(CLOCK_MONOTONIC, &now), printf("clock %ld.%09ld\n", now.tv_sec, now.tv_nsec);
   else if (IS("load")) CHECK(!dlopen(text, RTLD_LAZY | RTLD_GLOBAL));

@@ -115,6 +115,7 @@ impl Cupti {
                     _ => error,
                 });
             }
+            let subscription = Subscription { cupti: self, handle: handle as usize };
             let launches = (0..=HIGHEST_CALL_ID).filter(|&id| call_of(id).is_some());
             for id in launches.chain(self.transfer_calls()) {
                 match call!(
@@ -129,8 +130,8 @@ impl Cupti {
             }
             let ending = sys::CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING;
             call!(self, cuptiEnableCallback(1, handle, sys::CUPTI_CB_DOMAIN_RESOURCE, ending))?;
+            Ok(subscription)
         }
-        Ok(Subscription { cupti: self, handle: handle as usize })
     }
 }
 
@@ -188,8 +189,10 @@ impl Subscription {
                 }
             })
     }
+}
 
-    pub fn cancel(self) {
+impl Drop for Subscription {
+    fn drop(&mut self) {
         super::activity::IS_REGISTERED.store(false, std::sync::atomic::Ordering::Relaxed);
         // SAFETY: the handle came from `subscribe`, and is not used again.
         let _ = unsafe { call!(self.cupti, cuptiUnsubscribe(self.handle as _)) };

@@ -163,7 +163,9 @@ impl PmSampler {
 
     /// Adds what the hardware has to the image.
     pub fn decode(&self, image: &mut SampleImage) -> Result<Decoded> {
-        let _turn = self.is_running.lock();
+        // CUPTI crashes if two threads decode at once, so every GPU's sampler takes turns.
+        static DECODING: Mutex<()> = Mutex::new(());
+        let _turns = (self.is_running.lock(), DECODING.lock());
         // SAFETY: the image has the size given.
         unsafe {
             let decoded = on_object!(

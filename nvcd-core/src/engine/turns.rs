@@ -91,6 +91,18 @@ impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>> + Send> Engine for Tur
         self.turn.as_mut().map_or(Ok(false), |turn| turn.engine.tend())
     }
 
+    fn submitted(&mut self, work: Work, is_measured: bool) {
+        self.turn.iter_mut().for_each(|turn| turn.engine.submitted(work, is_measured));
+    }
+
+    fn has_seen_others(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.engine.has_seen_others())
+    }
+
+    fn take_samples(&mut self) -> Vec<nvcd_records::Reading> {
+        self.turn.as_mut().map_or(Vec::new(), |turn| turn.engine.take_samples())
+    }
+
     fn take(&mut self) -> Option<Outcome> {
         self.outcomes.pop_front().or_else(|| self.turn.as_mut()?.engine.take())
     }

@@ -17,6 +17,7 @@ use std::sync::{Arc, OnceLock};
 /// As an id to end: this thread's innermost region.
 pub const INNERMOST: u64 = u64::MAX;
 
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Interface {
     pub size: usize,
@@ -45,17 +46,49 @@ pub static OF_THE_HOOK: Interface =
     Interface { size: size_of::<Interface>(), begin, end, values, flush, start, stop };
 static OF_THE_LIBRARY: Interface = Interface { begin: start_and_begin, ..OF_THE_HOOK };
 
+/// Stands in for each function that an older hook's table lacks.
+static OF_NO_RELEASE: Interface = {
+    extern "C" fn begin(_: *const u8, _: usize) -> u64 {
+        0
+    }
+    extern "C" fn end(_: u64) {}
+    extern "C" fn values(_: &mut *const RawValue) -> usize {
+        0
+    }
+    extern "C" fn nothing() {}
+    extern "C" fn start(_: *const *const c_char) -> *const c_char {
+        c"the preloaded libnvcd_hook.so is older than this library. Use both from one release"
+            .as_ptr()
+    }
+    let size = size_of::<Interface>();
+    Interface { size, begin, end, values, flush: nothing, start, stop: nothing }
+};
+
 /// For the linked library: the hook's table if the hook is or will be loaded, and otherwise its own.
 pub fn of_this_process() -> &'static Interface {
-    static CHOSEN: OnceLock<&Interface> = OnceLock::new();
+    static CHOSEN: OnceLock<Interface> = OnceLock::new();
     CHOSEN.get_or_init(|| {
         let name = c"nvcd_hook_interface";
         let injected = || os::find_symbol(Some(&hook::named_for_injection()?), name);
-        type Getter = extern "C" fn() -> &'static Interface;
-        // SAFETY: that is the type which the hook gives this symbol.
-        let call = |found: std::ptr::NonNull<c_void>| unsafe { std::mem::transmute::<*mut c_void, Getter>(found.as_ptr()) }();
-        os::find_symbol(None, name).or_else(injected).map_or(&OF_THE_LIBRARY, call)
+        type Getter = extern "C" fn() -> *const Interface;
+        // SAFETY: that is the type which the hook gives this symbol, and its table is a static.
+        let copy = |found: std::ptr::NonNull<c_void>| unsafe {
+            copy_of(std::mem::transmute::<*mut c_void, Getter>(found.as_ptr())())
+        };
+        os::find_symbol(None, name).or_else(injected).map_or(OF_THE_LIBRARY, copy)
     })
+}
+
+/// # Safety
+/// `table` is some release's, and so as long as its first field says.
+unsafe fn copy_of(table: *const Interface) -> Interface {
+    let mut copy = OF_NO_RELEASE;
+    // SAFETY: no more is read than that table has, and every release's fields begin alike.
+    unsafe {
+        let size = table.cast::<usize>().read().min(size_of::<Interface>());
+        (&raw mut copy).cast::<u8>().copy_from_nonoverlapping(table.cast(), size);
+    }
+    copy
 }
 
 #[derive(Default)]
@@ -149,5 +182,28 @@ fn as_raw(value: &Value, texts: &mut Vec<CString>) -> RawValue {
         unit: keep(&value.unit),
         quality: value.quality as c_int,
         reason: keep(value.reason.as_deref().unwrap_or_default()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_called_past_the_end_of_an_older_table() {
+        extern "C" fn begin(_: *const u8, _: usize) -> u64 {
+            7
+        }
+        extern "C" fn past_the_end(_: *const *const c_char) -> *const c_char {
+            c"called".as_ptr()
+        }
+        let size = std::mem::offset_of!(Interface, start);
+        let older = Interface { size, begin, start: past_the_end, ..OF_THE_HOOK };
+        // SAFETY: these functions read no arguments, and give static strings.
+        unsafe {
+            let table = copy_of(&older);
+            assert_eq!((table.begin)(std::ptr::null(), 0), 7);
+            assert!(c_bytes((table.start)(std::ptr::null())).starts_with(b"the preloaded"));
+        }
     }
 }

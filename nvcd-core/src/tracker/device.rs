@@ -43,6 +43,8 @@ pub struct State {
     pub selector: Selector,
     pub ledger: Ledger,
     pub meter: Option<Meter>,
+    /// An engine that could not be stopped, because its GPU was busy.
+    parked: Option<Meter>,
     pub segment: Option<super::segments::Segment>,
     /// Why nothing more is measured here.
     stopped: Option<Reason>,
@@ -88,6 +90,7 @@ impl State {
             selector,
             ledger,
             meter,
+            parked: None,
             segment,
             stopped,
             has_gpu_lock: false,
@@ -104,6 +107,9 @@ impl State {
         }
         if self.tracker.captures.any() {
             return Err(CAPTURING.into());
+        }
+        if !self.retire_parked() {
+            return Err(STILL_RUNNING.into());
         }
         if self.meter.as_ref().is_some_and(|meter| meter.context.id != context.id) {
             if self.context_changes == MAX_CONTEXT_CHANGES {
@@ -271,7 +277,7 @@ impl State {
 
     /// The engine's housekeeping, which nothing in the program prompts.
     pub fn tend(&mut self) {
-        if self.meter.is_some() && !self.tracker.captures.any() {
+        if !self.tracker.captures.any() && self.retire_parked() && self.meter.is_some() {
             let wants_drain = self.with_meter(|meter| meter.engine.tend()) == Ok(true);
             if wants_drain { self.flush_if_idle() } else { self.flush_if_due() }
         }
@@ -319,10 +325,31 @@ impl State {
         }
         if let Err(reason) = self.retire_meter() {
             // Stopping the profiler would wait for that work.
-            std::mem::forget(self.meter.take());
+            self.parked = self.meter.take();
             self.lose_pending(&reason);
         }
         self.ledger.write_skips(self.tracker);
+    }
+
+    /// Stops the engine with no attempt to read it, after a fault that makes reading pointless.
+    pub fn abandon(&mut self) {
+        let _ = self.wait_until_idle();
+        self.drop_meter();
+        self.lose_pending(&self.tracker.stopped.get().cloned().unwrap_or_default());
+    }
+
+    /// Stops an engine that was left running, once its GPU is idle. Says whether none is left.
+    pub fn retire_parked(&mut self) -> bool {
+        let (driver, in_flight) = (self.tracker.driver, &self.device.in_flight);
+        if let Some(mut meter) = self.parked.take() {
+            let _entered = driver.enter(meter.context);
+            if meter.is_idle_now(in_flight).is_ok_and(|is_idle| !is_idle) {
+                self.parked = Some(meter);
+            } else {
+                drop(meter);
+            }
+        }
+        self.parked.is_none()
     }
 
     /// Ends this run's measuring, so that another's can begin.
@@ -332,7 +359,8 @@ impl State {
         self.device.is_crowded.store(false, Ordering::Relaxed);
         let (selector, has_gpu_lock) =
             (std::mem::take(&mut self.selector), self.has_gpu_lock && keeps_gpu_lock);
-        *self = Self { selector, has_gpu_lock, ..Self::new(self.tracker, self.device) };
+        let parked = self.parked.take();
+        *self = Self { selector, has_gpu_lock, parked, ..Self::new(self.tracker, self.device) };
     }
 
     fn drop_meter(&mut self) {

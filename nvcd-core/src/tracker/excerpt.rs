@@ -48,6 +48,9 @@ pub fn begin_excerpt(choices: &[(String, std::ffi::OsString)]) -> Result<()> {
         ));
     }
     let tracker = subscribe(&given, Arrival::ForExcerpt)?;
+    if !tracker.is_watching() {
+        super::ownership::open_visits().iter().for_each(|visit| visit.note_unwatched());
+    }
     tracker.listen()?;
     let mut states = tracker.hold_devices();
     *tracker.excerpt_request.write() = Some(request);
@@ -181,11 +184,7 @@ impl Tracker {
         // Unsubscribing may wait for a callback that is waiting for a device.
         drop(states);
         if !self.measures_throughout {
-            self.subscription
-                .lock()
-                .take()
-                .into_iter()
-                .for_each(|subscription| subscription.cancel());
+            drop(self.subscription.lock().take());
             self.captures.forget();
             os::unlock_gpus();
         }

@@ -156,6 +156,10 @@ impl Tracker {
                     std::thread::sleep(TICK);
                     guarded(|| self.tick());
                 }
+                if self.stopped.get().is_some_and(|why| !why.starts_with("the program")) {
+                    guarded(|| self.each_state(|_| true, |state| state.abandon()));
+                    os::unlock_gpus();
+                }
             });
             let takes_rank = filters.takes_rank(job::rank(&self.given));
             let device = |info| {
@@ -258,6 +262,6 @@ pub fn give_way(to: &str) {
     let Some(tracker) = TRACKER.get() else { return };
     let Some(subscription) = tracker.subscription.lock().take() else { return };
     tracker.finish("the program took CUPTI for itself");
-    subscription.cancel();
+    drop(subscription);
     tracker.fault(&Error::CuptiTaken(to.into()));
 }

@@ -49,6 +49,9 @@ pub fn end(kind: Kind, id: Option<u64>) -> Option<Arc<Visit>> {
         }
     };
     if let Some(tracker) = Tracker::active() {
+        if !tracker.is_watching() {
+            visit.note_unwatched();
+        }
         if visit.devices.is_empty() {
             visits.push(visit.clone());
             tracker.record_empty(&Place::new(visits, false));
@@ -73,16 +76,16 @@ pub fn values(visit: &Visit) -> Vec<Value> {
     let (Some(tracker), Some(results)) = (Tracker::active(), &visit.results) else {
         return Vec::new();
     };
-    let mut is_complete = true;
-    tracker.each_state(
-        |ordinal| visit.devices.contains(ordinal),
-        |state| is_complete &= state.complete(visit),
-    );
+    let limit = tracker.settings.wait.saturating_mul(2);
+    let is_complete = (tracker.devices().iter())
+        .filter(|device| visit.devices.contains(device.info.ordinal))
+        .all(|device| device.lock_within(limit).is_some_and(|mut state| state.complete(visit)));
     let plans = tracker.plans.lock().by_index();
     let results = results.lock();
     let mut values = results.totals.values(&plans, 1);
     let gap = match () {
         () if !is_complete => Some("its work on the GPU has not finished".into()),
+        () if results.was_unwatched => Some("nvcd was not measuring for all of it".into()),
         () if results.totals.launches() > 0 => None,
         () if results.has_filtered => Some("its launches were filtered out".into()),
         () => tracker.stopped.get().cloned(),

@@ -81,6 +81,10 @@ impl Tracker {
         self.excerpt_request.read().is_some()
     }
 
+    fn is_watching(&self) -> bool {
+        (self.measures_throughout || self.is_in_excerpt()) && self.subscription.lock().is_some()
+    }
+
     fn devices(&self) -> &[Device] {
         self.devices.get().map_or(&[], Vec::as_slice)
     }

@@ -180,6 +180,10 @@ pub fn own_place() -> Place {
     Place::new(with_process_visits(own_visits()), false)
 }
 
+pub fn open_visits() -> Vec<Arc<Visit>> {
+    STACKS.lock().iter().flat_map(|stack| stack.visits.lock().clone()).collect()
+}
+
 pub fn any_open_visit() -> Option<Arc<Visit>> {
     let of_a_thread = STACKS.lock().iter().find_map(|stack| stack.visits.lock().last().cloned());
     of_a_thread.or_else(|| PROCESS_VISITS.lock().last().cloned())

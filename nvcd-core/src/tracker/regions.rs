@@ -96,9 +96,15 @@ pub struct Visit {
 pub struct Results {
     pub totals: Totals,
     pub has_filtered: bool,
+    /// Launches went unseen for some of the visit.
+    pub was_unwatched: bool,
 }
 
 impl Visit {
+    pub fn note_unwatched(&self) {
+        self.results.iter().for_each(|results| results.lock().was_unwatched = true);
+    }
+
     pub fn new(kind: Kind, name: &[u8]) -> Self {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         if name.len() > MAX_NAME_BYTES {

@@ -9,8 +9,8 @@
 //! - `FAKE_SEED`: goes into the UUIDs, so that tests do not contend for a GPU's lock.
 //! - `FAKE_FAIL`: `call:status` or `call:status:n`, to fail a call from its nth time on.
 //! - `FAKE_QUIRKS`: any of `mps`, `wsl`, `nan`, `drop_first_batch`, `absurd_count`, `no_auto_ranges`,
-//!   `overflow` (once), `say_intervals`, `odd_image`, `future_cupti`, `no_lines` and `foreign_work`;
-//!   for a V100, `not_tesla`, `event_overflow`, `event_invalid`, `event_huge` and `cupti10`.
+//!   `overflow` (once), `slow_decode`, `say_intervals`, `odd_image`, `future_cupti`, `no_lines` and
+//!   `foreign_work`; for a V100, `not_tesla`, `event_overflow`, `event_invalid`, `event_huge` and `cupti10`.
 //!
 //! NVML shows a second process while the working directory has a file named `neighbour`.
 #![allow(non_snake_case, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]

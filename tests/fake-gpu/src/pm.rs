@@ -184,6 +184,12 @@ exports! {
 
     fn cuptiPmSamplingDecodeData(params: *mut sys::CUpti_PmSampling_DecodeData_Params) {
         let params = checked(params);
+        static DECODING: Mutex<()> = Mutex::new(());
+        let alone = DECODING.try_lock();
+        require!(alone.is_some(), "two threads decoded at once");
+        if has_quirk("slow_decode") {
+            std::thread::sleep(std::time::Duration::from_millis(40));
+        }
         with(params.pPmSamplingObject, |sampler| decode(sampler, params))
     }
 
