@@ -91,6 +91,27 @@ def test_sorting_top_and_filters(machine):
     assert [row["launches"] for row in rows(machine, "mixed", "--kernel-exclude copy16")] == [10]
 
 
+@pytest.mark.parametrize(
+    ("flags", "warps"),
+    [
+        ("--region-include regex:^b$", [4, 8]),
+        ("--region-include regex:^a/b$", [4, 8]),
+        ("--region-exclude regex:^b$", [1, 2, 16]),
+        ("--region-include a/b/", [4, 8]),
+        ("--region-include x/y", [16]),
+        ("--region-include regex:^x/y$", [16]),
+        ("-k regex:^gemm$", [16]),
+    ],
+)
+def test_a_pattern_selects_the_same_when_measuring_and_when_reporting(machine, flags, warps):
+    steps = "k=1 push=a k=2 push=b k=4 push=c k=8 pop pop push=x/y name=_Z4gemmPf k=16 pop pop"
+    machine.measure(steps, flags)
+    assert machine.sequence() == warps
+    machine.measure(steps)
+    reported = rows(machine, machine.folder / "run", f"--by launch {flags}")
+    assert [row["values"][0]["value"] for row in reported] == warps
+
+
 def test_ncus_csv(machine):
     def read(text):
         same = ["ID", "Process Name", "Kernel Name", "Context", "Stream", "Block Size", "Grid Size"]

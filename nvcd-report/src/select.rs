@@ -3,71 +3,53 @@
 use crate::{Error, Result};
 use clap::Args;
 use nvcd_records::names::function_name;
-use nvcd_records::{Row, is_same_metric};
-use regex_lite::Regex;
+use nvcd_records::{Pattern, Row, is_same_metric};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use std::cmp::Ordering;
-use std::str::FromStr;
 
 #[derive(Args)]
 pub struct Selection {
     /// Only this kernel: a function's name, or regex:PATTERN for any part of its whole name
-    #[arg(short, long, visible_alias = "kernel-name", value_name = "NAME")]
+    #[arg(short, long, visible_alias = "kernel-name", value_name = "NAME", value_parser = Pattern::parse)]
     kernel: Vec<Pattern>,
     /// Not this kernel
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = Pattern::parse)]
     kernel_exclude: Vec<Pattern>,
     /// Only within this region: a name, a path or regex:PATTERN
-    #[arg(long, visible_alias = "region-include", value_name = "NAME")]
+    #[arg(long, visible_alias = "region-include", value_name = "NAME", value_parser = Pattern::parse)]
     region: Vec<Pattern>,
     /// Not within this region
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = Pattern::parse)]
     region_exclude: Vec<Pattern>,
     /// Only these metrics
     #[arg(short, long, value_name = "LIST", value_delimiter = ',')]
     metrics: Vec<String>,
+    /// Each region is judged once, since a run may have millions of launches in it.
+    #[arg(skip)]
+    judged_regions: RefCell<FxHashMap<String, bool>>,
 }
 
-#[derive(Clone)]
-enum Pattern {
-    Exact(String),
-    Regex(Regex),
-}
-
-impl FromStr for Pattern {
-    type Err = regex_lite::Error;
-
-    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
-        text.strip_prefix("regex:")
-            .map_or(Ok(Self::Exact(text.into())), |it| Regex::new(it).map(Self::Regex))
-    }
-}
-
-impl Pattern {
-    fn is_kernel(&self, name: &str) -> bool {
-        match self {
-            Self::Exact(exact) => exact == name || exact == function_name(name),
-            Self::Regex(regex) => regex.is_match(name),
-        }
-    }
-
-    fn is_around(&self, path: &str) -> bool {
-        match self {
-            Self::Exact(exact) => {
-                format!("/{path}/").contains(&format!("/{}/", exact.trim_end_matches('/')))
-            }
-            Self::Regex(regex) => regex.is_match(path),
-        }
-    }
+fn passes(include: &[Pattern], exclude: &[Pattern], matches: impl Fn(&Pattern) -> bool) -> bool {
+    (include.is_empty() || include.iter().any(&matches)) && !exclude.iter().any(&matches)
 }
 
 impl Selection {
     pub fn takes(&self, region: &str, kernel: &str) -> bool {
-        let passes =
-            |include: &[Pattern], exclude: &[Pattern], matches: &dyn Fn(&Pattern) -> bool| {
-                (include.is_empty() || include.iter().any(matches)) && !exclude.iter().any(matches)
-            };
-        passes(&self.kernel, &self.kernel_exclude, &|it| it.is_kernel(kernel))
-            && passes(&self.region, &self.region_exclude, &|it| it.is_around(region))
+        let names_kernel = |it: &Pattern| it.matches(kernel) || it.matches(function_name(kernel));
+        passes(&self.kernel, &self.kernel_exclude, names_kernel) && self.takes_region(region)
+    }
+
+    fn takes_region(&self, path: &str) -> bool {
+        if self.region.is_empty() && self.region_exclude.is_empty() {
+            return true;
+        }
+        let mut judged = self.judged_regions.borrow_mut();
+        judged.get(path).copied().unwrap_or_else(|| {
+            let answer = passes(&self.region, &self.region_exclude, |it| it.covers_joined(path));
+            judged.insert(path.into(), answer);
+            answer
+        })
     }
 
     pub fn takes_metric(&self, name: &str) -> bool {
