@@ -229,6 +229,17 @@ def test_a_damaged_file_gives_what_is_whole(machine, by):
     assert "format version 2" in machine.run("nvcd-report run", 2).err
 
 
+def test_a_later_releases_kind_of_record_is_skipped(machine):
+    [file] = shutil.copytree(RECORDED / "mixed", machine.folder / "run").glob("*.jsonl")
+    file.write_text(file.read_text().replace('{"launch":', '{"stack":{"id":1}}\n{"launch":'))
+    for by in ["kernel", "launch"]:
+        whole = machine.report(by)
+        assert (whole["complete"], whole["problems"]) == (True, [])
+        assert whole["rows"] == machine.report(by, RECORDED / "mixed")["rows"]
+        assert "does not know: stack" in whole["notes"][-1]
+    assert machine.run(f"nvcd-report diff {RECORDED}/mixed run").times_said("stack") == 1
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -1,5 +1,6 @@
 //! One JSON object a line. docs/records.md describes it; a change here must keep old files readable.
 
+use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -47,6 +48,33 @@ pub enum Record {
     End {
         launches: u64,
     },
+}
+
+impl Record {
+    /// Whether this release reads records whose key is `kind`.
+    pub(crate) fn has_kind(kind: &str) -> bool {
+        // Asking serde keeps the enum above the only list of kinds.
+        !matches!(Self::deserialize(StrDeserializer::new(kind)), Err(KindProbe::Unknown))
+    }
+}
+
+/// How reading a bare key as a record fails.
+#[derive(Debug, thiserror::Error)]
+enum KindProbe {
+    #[error("no record has that kind")]
+    Unknown,
+    #[error("the kind is known, and lacks its fields")]
+    Known,
+}
+
+impl serde::de::Error for KindProbe {
+    fn custom<T: std::fmt::Display>(_: T) -> Self {
+        Self::Known
+    }
+
+    fn unknown_variant(_: &str, _: &'static [&'static str]) -> Self {
+        Self::Unknown
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

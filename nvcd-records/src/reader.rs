@@ -1,11 +1,16 @@
 //! Reads record files, keeping whatever is whole.
 
 use crate::{BASELINE_MARK, FILE_EXTENSION, FORMAT_VERSION, Header, Record};
+use serde::de::IgnoredAny;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 const MAX_RECORD_BYTES: u64 = 64 << 20;
+const MAX_KIND_BYTES: usize = 64;
+/// More unknown kinds than this in one file are skipped without being named.
+const MAX_KINDS_NAMED: usize = 16;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 #[derive(Debug, thiserror::Error)]
@@ -76,13 +81,22 @@ pub struct Records {
     line: Vec<u8>,
     number: u64,
     pub damage: Damage,
+    /// The kinds of the whole records that were skipped because only a later release reads them.
+    pub unknown_kinds: BTreeSet<String>,
 }
 
 impl Records {
     pub fn open(path: &Path) -> Result<(Self, Header), ReadError> {
         let input = BufReader::with_capacity(1 << 16, File::open(path).map_err(io_error(path))?);
         let damage = Damage { is_cut_off: true, ..Damage::default() };
-        let mut lines = Self { path: path.into(), input, line: Vec::new(), number: 0, damage };
+        let mut lines = Self {
+            path: path.into(),
+            input,
+            line: Vec::new(),
+            number: 0,
+            damage,
+            unknown_kinds: BTreeSet::new(),
+        };
         lines.advance()?;
         let first = lines.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&lines.line);
         // The version is read on its own, since a newer header may not parse.
@@ -131,7 +145,11 @@ impl Records {
                 }
                 // The file was cut off in this record.
                 _ if !self.line.ends_with(b"\n") => {}
-                _ => self.reject("it is not a record"),
+                _ => match unknown_kind(&self.line) {
+                    Some(_) if self.unknown_kinds.len() >= MAX_KINDS_NAMED => {}
+                    Some(kind) => _ = self.unknown_kinds.insert(kind),
+                    None => self.reject("it is not a record"),
+                },
             }
         }
         Ok(None)
@@ -142,6 +160,16 @@ impl Records {
         self.damage.bad_lines += 1;
         self.damage.first_bad.get_or_insert_with(|| (self.number, fault.into()));
     }
+}
+
+/// The kind of a line that has the form of a record, if this release does not read that kind.
+fn unknown_kind(line: &[u8]) -> Option<String> {
+    let mut keys: BTreeMap<String, IgnoredAny> =
+        serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
+    let (kind, _) = keys.pop_first().filter(|_| keys.is_empty())?;
+    let is_snake_case = kind.starts_with(|it: char| it.is_ascii_lowercase())
+        && kind.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+    (is_snake_case && kind.len() <= MAX_KIND_BYTES && !Record::has_kind(&kind)).then_some(kind)
 }
 
 pub fn read_header(path: &Path) -> Result<Header, ReadError> {

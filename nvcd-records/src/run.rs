@@ -3,6 +3,7 @@
 use crate::{
     By, Damage, Header, ReadError, Record, Records, Source, Tally, read_header, record_files,
 };
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub struct Run {
@@ -49,6 +50,7 @@ impl Run {
         let problems = headless.iter().map(ToString::to_string).collect();
         let mut run =
             Self { headers: Vec::new(), files: Vec::new(), tally: Tally::new(by), problems };
+        let mut unknown_kinds = BTreeSet::new();
         for (header, file) in files {
             let (mut source, (mut records, _)) = (Source::default(), Records::open(&file)?);
             let mut next = Some(Record::Header(header.clone().into()));
@@ -58,10 +60,12 @@ impl Run {
                 }
                 next = records.next_record()?;
             }
+            unknown_kinds.append(&mut records.unknown_kinds);
             run.note_damage(&file, records.damage);
             run.headers.push(header);
             run.files.push(file);
         }
+        run.note_unknown_kinds(unknown_kinds);
         if !run.tally.runs_agree() {
             run.problems.push("the program's runs did not launch the same kernels, so their passes do not add up exactly. Use --passes replay or rotate for such a program".into());
         }
@@ -87,6 +91,16 @@ impl Run {
             let cause = "its process was killed or is still running, or the file was cut off";
             self.problems
                 .push(format!("{file} is incomplete: {cause}. Its whole records are reported"));
+        }
+    }
+
+    /// A note and not a problem, since a kind that changes totals comes with a new format version.
+    fn note_unknown_kinds(&mut self, kinds: BTreeSet<String>) {
+        if !kinds.is_empty() {
+            let kinds = Vec::from_iter(kinds).join(", ");
+            self.tally.notes.push(format!(
+                "skipped records of a kind that this nvcd does not know: {kinds}. A newer nvcd-report may show them"
+            ));
         }
     }
 

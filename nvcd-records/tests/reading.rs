@@ -1,0 +1,56 @@
+//! What the reader makes of files that this release did not write.
+
+use nvcd_records::{By, ReadError, Run};
+
+const RECORDED: &str = include_str!("../../tests/recorded/v1/vecadd/vm-697.jsonl");
+
+fn read(bytes: impl AsRef<[u8]>) -> Result<Run, ReadError> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("a.jsonl"), bytes).unwrap();
+    Run::read(folder.path(), By::Kernel)
+}
+
+fn with_before_the_launch(lines: &str) -> Run {
+    read(RECORDED.replace("{\"launch\":", &format!("{lines}\n{{\"launch\":"))).unwrap()
+}
+
+fn warps(run: &Run) -> Option<f64> {
+    run.tally.rows().next()?.number("sm__warps_launched.sum")
+}
+
+#[test]
+fn an_unknown_kind_is_skipped_with_one_note() {
+    let run = with_before_the_launch("{\"stack\":{\"id\":1}}\n{\"copy_2\":[]}\n{\"stack\":null}");
+    assert!(run.is_complete());
+    assert_eq!(warps(&run), Some(3136.0));
+    assert_eq!(run.tally.notes.len(), 1);
+    assert!(run.tally.notes[0].contains("does not know: copy_2, stack."));
+}
+
+#[test]
+fn damage_is_not_taken_for_an_unknown_kind() {
+    let damaged = [
+        r#"{"launch":{"n":0}}"#,
+        r#"{"skipped":{"region":0,"shape":[0,0,0,0,0,0],"launches":1,"why":"other"}}"#,
+        r#"{"stack":{"id":1}"#,
+        r#"{"stack":1}{"stack":2}"#,
+        r#"{"loss":0.5,"step":1}"#,
+        r#"{"la#nch":{}}"#,
+        r#""stack""#,
+        "{}",
+    ];
+    for line in damaged {
+        let run = with_before_the_launch(line);
+        assert!(!run.is_complete() && run.tally.notes.is_empty(), "{line}");
+        assert!(run.problems[0].contains("line 4: it is not a record"), "{line}");
+        assert_eq!(warps(&run), Some(3136.0));
+    }
+    assert!(!read(format!("{RECORDED}{{\"stack\":1}}\n")).unwrap().is_complete());
+}
+
+#[test]
+fn a_launch_whose_key_is_damaged_is_missed_at_the_end_mark() {
+    let run = read(RECORDED.replace("{\"launch\":", "{\"lounch\":")).unwrap();
+    assert!(!run.is_complete());
+    assert_eq!(run.tally.accounts.lost.values().sum::<u64>(), 1);
+}
