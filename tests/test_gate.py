@@ -1,6 +1,7 @@
 """nvcd-report diff, as a gate for CI."""
 
 import json
+import shutil
 
 import pytest
 from harness import DURATION, RECORDED, WARPS
@@ -53,6 +54,15 @@ def test_what_cannot_be_compared(gate):
     assert "on GH100 and the new run on GA100" in gate(steps, flags, 2, FAKE_GPUS="GA100")
     assert "the sampler engine" in gate(steps, flags, 2, "--engine sampler")
     assert "missing" in gate(steps, flags, 2, FAKE_QUIRKS="nan")
+
+
+def test_the_gate_refuses_what_the_report_calls_incomplete(machine):
+    [file] = shutil.copytree(RECORDED / "mixed", machine.folder / "run").glob("*.jsonl")
+    file.write_text(file.read_text().replace('{"launch":', '{"lounch":', 1))
+    assert not machine.report()["complete"]
+    for command in [f"diff {RECORDED}/mixed run", "run --format baseline"]:
+        said = machine.run(f"nvcd-report {command}", 2).err
+        assert "is incomplete (20 launches: 19 measured, 1 skipped" in said
 
 
 def test_a_baseline_of_version_1_still_serves(machine):

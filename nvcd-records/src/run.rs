@@ -74,9 +74,17 @@ impl Run {
 
     /// Whether every launch that was asked for was measured and stored.
     pub fn is_complete(&self) -> bool {
-        self.problems.is_empty()
-            && self.tally.faults.is_empty()
-            && self.tally.accounts.lost.is_empty()
+        self.faults_and_problems().next().is_none() && self.tally.accounts.lost.is_empty()
+    }
+
+    /// Why measuring stopped and what could not be read. Lost launches are in the accounts.
+    pub fn faults_and_problems(&self) -> impl Iterator<Item = &String> {
+        self.tally.faults.iter().chain(&self.problems)
+    }
+
+    /// How many runs of the program its plans take under `--passes rerun`. `None` with no plan.
+    pub fn passes_needed(&self) -> Option<u32> {
+        self.tally.plans().iter().map(|plan| plan.groups.len() as u32).max()
     }
 
     fn note_damage(&mut self, file: &Path, damage: Damage) {
@@ -106,8 +114,7 @@ impl Run {
 
     fn note_absent_passes(&mut self) {
         if self.headers.iter().any(|header| header.pass.is_some()) {
-            let needed =
-                self.tally.plans().iter().map(|plan| plan.groups.len() as u32).max().unwrap_or(0);
+            let needed = self.passes_needed().unwrap_or(0);
             let absent = (1..=needed).filter(|pass| !self.tally.passes().contains(pass));
             let absent: Vec<String> = absent.map(|pass| pass.to_string()).collect();
             if !absent.is_empty() {

@@ -5,8 +5,8 @@ use crate::lines::{FAULTS, Finding};
 use crate::options::Rows;
 use crate::ranks::spreads;
 use crate::report::Report;
+use nvcd_records::Row;
 use nvcd_records::verdict::Verdict;
-use nvcd_records::{Row, Run};
 use serde::Serialize;
 use serde_json::json;
 use std::io::Write;
@@ -35,10 +35,6 @@ impl<'a> Judged<'a> {
     }
 }
 
-pub fn problems(run: &Run) -> Vec<&String> {
-    run.tally.faults.iter().chain(&run.problems).collect()
-}
-
 /// A row to a line, written as they come.
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let run = &report.run;
@@ -46,7 +42,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let mut fields = vec![
         ("schema", json!(SCHEMA_VERSION)),
         ("complete", json!(run.is_complete())),
-        ("problems", json!(problems(run))),
+        ("problems", json!(Vec::from_iter(run.faults_and_problems()))),
         ("notes", json!(run.tally.notes)),
         ("processes", json!(run.headers)),
         ("engines", engines.collect()),

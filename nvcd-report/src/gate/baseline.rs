@@ -49,8 +49,8 @@ impl Baseline {
     /// Of a run that is whole, since totals that lack some launches would look like an improvement.
     pub fn of(run: &Run, by: Rows, rows: Vec<Row>, path: &Path) -> Result<Self> {
         let fault = match () {
-            () if rows.iter().all(|row| row.launches == 0) => "has no measured launch",
-            () if !run.problems.is_empty() || !run.tally.faults.is_empty() => "is incomplete",
+            () if rows.iter().all(|row| row.launches == 0) => "has no measured launch".into(),
+            () if !run.is_complete() => format!("is incomplete ({})", run.tally.accounts),
             () => return Ok(Self::of_any(run, by, rows)),
         };
         Err(Error::Request(format!(

@@ -4,7 +4,7 @@ mod roofline;
 mod source;
 mod timeline;
 
-use super::json::{Judged, problems};
+use super::json::Judged;
 use crate::Result;
 use crate::gate::{Baseline, compare};
 use crate::lines::{instruction_mix, mix_quality};
@@ -56,7 +56,7 @@ pub fn write(report: &Report, base: Option<&Path>, out: &mut dyn Write) -> Resul
         "program": first.program,
         "devices": devices,
         "account": account(&run.tally),
-        "problems": problems(run),
+        "problems": Vec::from_iter(run.faults_and_problems()),
         "notes": run.tally.notes,
         "kernels": kernels.iter().map(shown).collect::<Vec<_>>(),
         "regions": if has_regions { tallied(By::Region)? } else { Vec::new() },
@@ -103,7 +103,7 @@ fn comparison(path: &Path, report: &Report, kernels: &[Row]) -> Result<Value> {
     let warnings: Vec<String> = base
         .obstacle_to_comparing(&new)
         .into_iter()
-        .chain(problems(&before).into_iter().cloned())
+        .chain(before.faults_and_problems().cloned())
         .collect();
     Ok(
         json!({"base": path.to_string_lossy(), "warnings": warnings, "changes": changes.iter().map(named).collect::<Vec<_>>()}),
