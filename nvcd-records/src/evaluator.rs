@@ -1,6 +1,6 @@
 //! The metrics of a single launch. It needs no scaling, so it is far quicker than `Totals`.
 
-use crate::totals::{DAMAGED, DIVIDES_BY_ZERO, OTHER_GROUP, not_measured, not_on_chip};
+use crate::totals::{DIVIDES_BY_ZERO, OTHER_GROUP, formula_of, not_measured, not_on_chip};
 use crate::{DURATION, Doubt, Formula, Metric, Plan, Quality, Reading, Reason, Value, metrics_of};
 use rustc_hash::FxHashMap;
 
@@ -22,10 +22,7 @@ impl Evaluator {
             }
         }
         let bind = |metric: &Metric| {
-            if let Some(doubt) = metric.doubt.as_ref().filter(|it| it.quality == Quality::Missing) {
-                return Err(doubt.reason.clone());
-            }
-            Formula::parse(&metric.formula).or(Err(DAMAGED))?.substitute(&mut |name| {
+            formula_of(metric)?.substitute(&mut |name| {
                 places.get(name).cloned().map(Formula::Name).ok_or(not_measured(name).into())
             })
         };

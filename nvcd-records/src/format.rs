@@ -149,6 +149,23 @@ impl Plan {
         formula.is_linear() && formula.names().into_iter().all(is_sum)
     }
 
+    /// How the formula's values for two pieces of work become one. `Ratio` if no way is exact.
+    pub(crate) fn combine_of(&self, formula: &crate::Formula) -> Combine {
+        if self.is_additive(formula) {
+            return Combine::Sum;
+        }
+        // A positive multiple of an extreme, as when sectors are turned into bytes, is one too.
+        let keeps_order = formula.is_linear() && formula.evaluate(&mut |_| Some(1.0)) > Some(0.0);
+        let only_counter = match formula.names()[..] {
+            [name] if keeps_order => self.counter(name),
+            _ => None,
+        };
+        match only_counter.map(|at| self.counters[at].combine) {
+            Some(extreme @ (Combine::Min | Combine::Max)) => extreme,
+            _ => Combine::Ratio,
+        }
+    }
+
     pub(crate) fn is_sound(&self) -> bool {
         self.groups.iter().flatten().all(|&counter| counter < self.counters.len())
     }

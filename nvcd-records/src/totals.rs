@@ -6,7 +6,8 @@ use crate::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) const DAMAGED: &str = "its stored formula is damaged";
+const NO_KERNEL: &str = "no kernel ran";
+const DAMAGED: &str = "its stored formula is damaged";
 pub(crate) const DIVIDES_BY_ZERO: &str = "its formula divides by zero";
 pub(crate) const OTHER_GROUP: &str = "its group was not the one being measured";
 
@@ -16,6 +17,14 @@ pub(crate) fn not_on_chip(plan: &Plan) -> String {
 
 pub(crate) fn not_measured(counter: &str) -> String {
     format!("{counter} was not measured")
+}
+
+/// A metric's formula, or why the metric has no value at all.
+pub(crate) fn formula_of(metric: &Metric) -> Result<Formula, Reason> {
+    match &metric.doubt {
+        Some(doubt) if doubt.quality == Quality::Missing => Err(doubt.reason.clone()),
+        _ => Formula::parse(&metric.formula).or(Err(DAMAGED.into())),
+    }
 }
 
 /// The metrics that every row has: each plan's, once.
@@ -69,6 +78,56 @@ impl Estimate {
     fn absorb_doubts(&mut self, other: &Self) {
         self.doubt(other.doubt.as_ref());
         self.coverage = self.coverage.min(other.coverage);
+    }
+
+    /// A formula's value from its counters', with their worst doubt and their errors carried through.
+    fn of_formula(
+        formula: &Formula,
+        doubt: Option<&Doubt>,
+        counter: impl Fn(&str) -> Self,
+    ) -> Self {
+        let inputs: FxHashMap<&str, Self> =
+            formula.names().into_iter().map(|name| (name, counter(name))).collect();
+        let with_shift = |shifted: &str, by: f64| {
+            formula.evaluate(&mut |name| {
+                Some(inputs[name.as_str()].value? + if name == shifted { by } else { 0.0 })
+            })
+        };
+        let mut estimate = Self { value: with_shift("", 0.0), coverage: 1.0, ..Self::default() };
+        estimate.doubt(doubt);
+        inputs.values().for_each(|input| estimate.absorb_doubts(input));
+        if estimate.value.is_none() {
+            estimate.doubt(Some(&Doubt::new(Quality::Missing, DIVIDES_BY_ZERO)));
+        }
+        let effect = |(name, input): (&&str, &Self)| {
+            Some((with_shift(name, input.variance?.sqrt())? - estimate.value?).powi(2))
+        };
+        estimate.variance = inputs.iter().map(effect).sum();
+        estimate
+    }
+
+    /// One value from those of devices with different plans. `weights` are their durations.
+    fn over_devices(parts: impl Iterator<Item = Self>, weights: &[f64], how: Combine) -> Self {
+        let mut whole = Self { coverage: 1.0, variance: Some(0.0), ..Self::default() };
+        let mut values = Vec::new();
+        for part in parts {
+            let Some(value) = part.value else { return part };
+            values.push(value);
+            whole.absorb_doubts(&part);
+            whole.variance = whole.variance.zip(part.variance).map(|(a, b)| a + b);
+        }
+        let values = values.into_iter();
+        whole.value = match how {
+            Combine::Sum => Some(values.sum()),
+            Combine::Min => values.reduce(f64::min),
+            Combine::Max => values.reduce(f64::max),
+            Combine::Peak | Combine::Ratio => {
+                whole.estimated("a duration-weighted mean over devices with different plans");
+                let weighted: f64 = values.zip(weights).map(|(value, weight)| value * weight).sum();
+                Some(weighted / weights.iter().sum::<f64>())
+            }
+        };
+        whole
     }
 }
 
@@ -149,62 +208,42 @@ impl Totals {
         if let Some(gap) = &self.unplanned.gap {
             return Estimate::missing(gap.clone());
         }
-        let mut whole = Estimate { coverage: 1.0, variance: Some(0.0), ..Estimate::default() };
-        let (mut sum, mut weighted, mut weights, mut additive) = (0.0, 0.0, 0.0, true);
-        for &(plan, metric) in &parts {
+        let mut formulas = Vec::new();
+        for (plan, metric) in parts {
             let Some(metric) = metric else {
                 return Estimate::missing(not_on_chip(&plans[plan]));
             };
-            let (part, is_additive) = self.metric(plans, plan, metric, runs);
-            let Some(value) = part.value.filter(|_| parts.len() > 1) else { return part };
-            let weight = self.counter(plans, plan, DURATION, runs).value.unwrap_or(1.0).max(1.0);
-            (sum, weighted, weights) = (sum + value, weighted + value * weight, weights + weight);
-            additive &= is_additive;
-            whole.absorb_doubts(&part);
-            whole.variance = whole.variance.zip(part.variance).map(|(a, b)| a + b);
+            match formula_of(metric) {
+                Ok(formula) => formulas.push((plan, metric, formula)),
+                Err(reason) => return Estimate::missing(reason),
+            }
         }
-        whole.value = Some(if additive { sum } else { weighted / weights });
-        if !additive {
-            whole.estimated("a duration-weighted mean over devices with different plans");
-        }
-        whole
-    }
+        let under_own_plan = |(plan, metric, formula): &(usize, &Metric, Formula)| {
+            let counter = |name: &str| self.counter(plans, *plan, name, runs);
+            Estimate::of_formula(formula, metric.doubt.as_ref(), counter)
+        };
+        let (first_plan, _, first) = match &formulas[..] {
+            [] => return Estimate::missing(NO_KERNEL),
+            [only] => return under_own_plan(only),
+            [first, ..] => first,
+        };
+        let weight = |plan| self.counter(plans, plan, DURATION, runs).value.unwrap_or(1.0).max(1.0);
+        let weights: Vec<f64> = formulas.iter().map(|it| weight(it.0)).collect();
 
-    /// The metric under one plan, and whether it can be added to the same under another.
-    fn metric(
-        &self,
-        plans: &[Plan],
-        plan: usize,
-        metric: &Metric,
-        runs: usize,
-    ) -> (Estimate, bool) {
-        if let Some(doubt) = metric.doubt.as_ref().filter(|doubt| doubt.quality == Quality::Missing)
-        {
-            return (Estimate::missing(doubt.reason.clone()), false);
+        // A formula such as `x.max - x.min` needs each extreme over all devices before it is worked out.
+        let combine_of = |name: &str| plans[*first_plan].combine_of(&Formula::Name(name.into()));
+        let is_extreme = |name| matches!(combine_of(name), Combine::Min | Combine::Max);
+        if first.names().into_iter().any(is_extreme) && formulas.iter().all(|it| it.2 == *first) {
+            let doubts = formulas.iter().filter_map(|it| it.1.doubt.as_ref());
+            return Estimate::of_formula(first, doubts.max_by_key(|it| it.quality), |name| {
+                let parts = formulas.iter().map(|it| self.counter(plans, it.0, name, runs));
+                Estimate::over_devices(parts, &weights, combine_of(name))
+            });
         }
-        let Ok(formula) = Formula::parse(&metric.formula) else {
-            return (Estimate::missing(DAMAGED), false);
-        };
-        let names = formula.names().into_iter();
-        let inputs: FxHashMap<&str, Estimate> =
-            names.map(|name| (name, self.counter(plans, plan, name, runs))).collect();
-        let with_shift = |shifted: &str, by: f64| {
-            formula.evaluate(&mut |name| {
-                Some(inputs[name.as_str()].value? + if name == shifted { by } else { 0.0 })
-            })
-        };
-        let mut estimate =
-            Estimate { value: with_shift("", 0.0), coverage: 1.0, ..Estimate::default() };
-        estimate.doubt(metric.doubt.as_ref());
-        inputs.values().for_each(|input| estimate.absorb_doubts(input));
-        if estimate.value.is_none() {
-            estimate.doubt(Some(&Doubt::new(Quality::Missing, DIVIDES_BY_ZERO)));
-        }
-        let effect = |(name, input): (&&str, &Estimate)| {
-            Some((with_shift(name, input.variance?.sqrt())? - estimate.value?).powi(2))
-        };
-        estimate.variance = inputs.iter().map(effect).sum();
-        (estimate, plans[plan].is_additive(&formula))
+        let how = plans[*first_plan].combine_of(first);
+        let is_agreed = formulas.iter().all(|it| plans[it.0].combine_of(&it.2) == how);
+        let parts = formulas.iter().map(under_own_plan);
+        Estimate::over_devices(parts, &weights, if is_agreed { how } else { Combine::Ratio })
     }
 
     fn counter(&self, plans: &[Plan], plan: usize, name: &str, runs: usize) -> Estimate {
@@ -273,7 +312,7 @@ fn combine(cells: &[(&Stratum, &Cell)], index: usize, how: Combine, runs: usize)
         (weight, readings) = (weight + scale(sums.weight), readings + sums.readings);
     }
 
-    let Some(total) = total else { return Estimate::missing("no kernel ran") };
+    let Some(total) = total else { return Estimate::missing(NO_KERNEL) };
     if how == Combine::Ratio && readings > 1 {
         estimate.estimated("a duration-weighted mean of a native ratio");
     }
