@@ -88,6 +88,24 @@ def test_a_baseline_as_it_may_be_saved(machine, change, status):
     assert ("the baseline base" in result.err) == (status == 2)
 
 
+@pytest.mark.parametrize(
+    ("encoding", "status", "said"),
+    [
+        ("utf-8-sig", 0, "1 ok"),
+        ("utf-16", 0, "1 ok"),
+        ("utf-16-le", 2, "UTF-16 with no byte-order mark"),
+        ("latin-1", 2, "line 2 is not UTF-8"),
+    ],
+)
+def test_a_baselines_names_are_read_right_or_not_at_all(machine, encoding, status, said):
+    machine.measure("push=étape k=1 pop")
+    text = machine.run("nvcd-report run --format baseline").out
+    (machine.folder / "base").write_bytes(text.encode(encoding))
+    result = machine.run("nvcd-report diff base run", status)
+    assert said in result.out + result.err
+    assert ("Save it as UTF-8" in result.err) == (status == 2)
+
+
 def test_a_baseline_may_lie_in_its_runs_folder(machine):
     machine.measure("k=1")
     machine.run("nvcd-report run --format baseline -o run/base.jsonl")

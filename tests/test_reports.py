@@ -266,3 +266,12 @@ def test_a_failed_report_leaves_its_file_as_it_was(machine):
     (machine.folder / "kept").write_text("mine")
     report(machine, "mixed", "--format nvbit -o kept", 2)
     assert [it.read_text() for it in machine.folder.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize(("encoding", "shown"), [("utf-16", "é"), ("latin-1", "\ufffd")])
+def test_a_source_file_in_another_encoding(machine, encoding, shown):
+    source = (ROOT / "tests/workloads/planted.cu").read_text().replace("// guilty", "// é")
+    (machine.folder / "planted.cu").write_bytes(source.encode(encoding))
+    result = report(machine, "planted", "--format html --source-dir .")
+    assert result.out.count(f"// {shown}") == 3
+    assert result.times_said("Save it as UTF-8") == (encoding == "latin-1")

@@ -1,5 +1,6 @@
 //! Reads record files, keeping whatever is whole.
 
+use crate::text::{self, TextError};
 use crate::{BASELINE_MARK, FILE_EXTENSION, FORMAT_VERSION, Header, Record};
 use serde::de::IgnoredAny;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,15 +12,16 @@ const MAX_RECORD_BYTES: u64 = 64 << 20;
 const MAX_KIND_BYTES: usize = 64;
 /// More unknown kinds than this in one file are skipped without being named.
 const MAX_KINDS_NAMED: usize = 16;
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error("cannot read {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
+    #[error("cannot read {}: {cause}", path.display())]
+    Text { path: PathBuf, cause: TextError },
     #[error("{} has no nvcd records. Give the folder that `nvcd-run -o` or NVCD_OUTPUT named", .0.display())]
     NoRecords(PathBuf),
-    #[error("{} does not begin with a whole nvcd header in UTF-8", .0.display())]
+    #[error("{} does not begin with a whole nvcd header", .0.display())]
     NoHeader(PathBuf),
     #[error(
         "{} has format version {found}, and this nvcd reads up to version {FORMAT_VERSION}. Use a newer nvcd-report",
@@ -46,10 +48,13 @@ fn io_error(path: &Path) -> impl Fn(io::Error) -> ReadError {
     move |cause| ReadError::Io { path: path.into(), cause }
 }
 
-fn is_baseline(file: &Path) -> bool {
-    let mut start = [0; BASELINE_MARK.len() + 2];
-    let read = File::open(file).and_then(|mut file| file.read_exact(&mut start));
-    read.is_ok() && start.ends_with(BASELINE_MARK.as_bytes())
+/// Whether a file begins as a baseline does, in any encoding that a baseline may have.
+pub fn is_baseline(file: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = File::open(file).and_then(|file| file.take(512).read_to_end(&mut start));
+    // The mark must be a key, since a header may hold the same word as a program's name.
+    let (start, key) = (text::decode_lossy(&start), format!("\"{BASELINE_MARK}\""));
+    read.is_ok() && start.split(&key).skip(1).any(|rest| rest.trim_start().starts_with(':'))
 }
 
 /// The record files in a folder, sorted, or the one file that `path` is.
@@ -98,10 +103,11 @@ impl Records {
             unknown_kinds: BTreeSet::new(),
         };
         lines.advance()?;
-        let first = lines.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&lines.line);
+        let first = text::decode_utf8(&lines.line)
+            .map_err(|cause| ReadError::Text { path: path.into(), cause })?;
         // The version is read on its own, since a newer header may not parse.
-        let loose: serde_json::Value = serde_json::from_slice(first).unwrap_or_default();
-        match (loose["header"]["format"].as_u64(), serde_json::from_slice(first)) {
+        let loose: serde_json::Value = serde_json::from_str(&first).unwrap_or_default();
+        match (loose["header"]["format"].as_u64(), serde_json::from_str(&first)) {
             (Some(found), _) if found > FORMAT_VERSION.into() => {
                 Err(ReadError::NewerFormat { path: path.into(), found })
             }

@@ -54,3 +54,33 @@ fn a_launch_whose_key_is_damaged_is_missed_at_the_end_mark() {
     assert!(!run.is_complete());
     assert_eq!(run.tally.accounts.lost.values().sum::<u64>(), 1);
 }
+
+fn utf16(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+}
+
+#[test]
+fn records_are_in_utf8_and_another_encoding_is_named() {
+    let marked = format!("\u{FEFF}{}", RECORDED.replace('\n', "\r\n"));
+    assert!(read(&marked).is_ok_and(|run| run.is_complete() && warps(&run) == Some(3136.0)));
+    let refusal = |bytes| read(bytes).err().unwrap().to_string();
+    assert!(refusal(utf16(&marked)).ends_with("it is in UTF-16. Save it as UTF-8"));
+    assert!(refusal(utf16(RECORDED)).contains("UTF-16 with no byte-order mark"));
+}
+
+#[test]
+fn a_baseline_in_any_encoding_is_no_part_of_the_run_beside_it() {
+    let baseline = format!("\u{FEFF}{}", include_str!("../../tests/recorded/v1/baseline.jsonl"));
+    let files = [
+        ("a.jsonl", RECORDED.replace("\"known\"", "\"nvcd_baseline\"").into_bytes()),
+        ("b.jsonl", utf16(&baseline)),
+        ("c.jsonl", baseline.into_bytes()),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    let run = Run::read(folder.path(), By::Kernel).unwrap();
+    assert!(run.is_complete());
+    assert_eq!(warps(&run), Some(3136.0));
+}

@@ -2,9 +2,10 @@
 
 use crate::options::{Rows, name_of};
 use crate::{Error, Result, report};
-use nvcd_records::{BASELINE_MARK, By, Per, Quality, Row, Run};
+use nvcd_records::{BASELINE_MARK, By, Per, Quality, Row, Run, is_baseline, text};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
@@ -83,10 +84,12 @@ impl Baseline {
     pub fn read(path: &Path, by: Option<&str>) -> Result<Self> {
         let fault =
             |what: String| Error::Request(format!("the baseline {} {what}", path.display()));
-        if path.is_file() && read_start(path, 256).is_ok_and(|start| start.contains(BASELINE_MARK))
-        {
-            let text = read_start(path, MAX_BYTES)
-                .map_err(|cause| fault(format!("cannot be read: {cause}")))?;
+        if path.is_file() && is_baseline(path) {
+            let unreadable = |cause: &dyn Display| fault(format!("cannot be read: {cause}"));
+            let mut bytes = Vec::new();
+            let read = File::open(path).and_then(|it| it.take(MAX_BYTES).read_to_end(&mut bytes));
+            read.map_err(|cause| unreadable(&cause))?;
+            let text = text::decode(&bytes).map_err(|cause| unreadable(&cause))?;
             let saved = Self::parse(&text).map_err(fault)?;
             return match by.filter(|&by| by != saved.header.by) {
                 Some(by) => Err(fault(format!(
@@ -174,21 +177,4 @@ impl Baseline {
             () => None,
         }
     }
-}
-
-/// UTF-8, or the UTF-16 that PowerShell's `>` writes.
-fn read_start(path: &Path, most: u64) -> std::io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(most).read_to_end(&mut bytes)?;
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(
-            bytes.chunks_exact(2).map(|it| unit([it[0], it[1]])),
-        ))
-    };
-    let text = match bytes[..] {
-        [0xFF, 0xFE, ..] => wide(u16::from_le_bytes),
-        [0xFE, 0xFF, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(&bytes).into(),
-    };
-    Ok(text.trim_start_matches('\u{FEFF}').into())
 }

@@ -3,10 +3,11 @@
 use crate::Result;
 use crate::lines::{self, FAULTS, NO_LINES};
 use crate::options::Rows;
+use crate::output::say;
 use crate::report::Report;
-use nvcd_records::Row;
 use nvcd_records::names::short_name;
 use nvcd_records::table::place;
+use nvcd_records::{Row, text};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -82,7 +83,13 @@ fn read(path: &Path, folders: &[PathBuf]) -> Option<String> {
         is_source && file.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_FILE_BYTES)
     };
     let file = folders.iter().flat_map(ends).chain([path.into()]).find(is_fit)?;
-    Some(String::from_utf8_lossy(&std::fs::read(file).ok()?).into())
+    let bytes = std::fs::read(&file).ok()?;
+    let source = text::decode(&bytes).unwrap_or_else(|cause| {
+        // One accented letter in a comment should not cost the reader the whole file.
+        say(&format!("some of {} is not shown as it was written: {cause}", file.display()));
+        text::decode_lossy(&bytes)
+    });
+    Some(source.into())
 }
 
 const SOURCES: &str =
