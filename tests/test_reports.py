@@ -268,6 +268,22 @@ def test_a_failed_report_leaves_its_file_as_it_was(machine):
     assert [it.read_text() for it in machine.folder.iterdir()] == ["mine"]
 
 
+@pytest.mark.parametrize(("umask", "mode"), [("022", 0o644), ("002", 0o664), ("077", 0o600)])
+def test_a_reports_permissions_follow_the_umask(machine, umask, mode):
+    command = ["nvcd-report", RECORDED / "mixed", "-o", "out"]
+    machine.run(["sh", "-c", f'umask {umask} && "$@"', "sh", *command])
+    assert {it.name: it.stat().st_mode & 0o777 for it in machine.folder.iterdir()} == {"out": mode}
+
+
+def test_a_report_is_written_through_a_link_or_a_pipe(machine):
+    expected = report(machine, "mixed", "--format csv").out
+    assert report(machine, "mixed", "--format csv -o /dev/stdout").out == expected
+    (machine.folder / "link").symlink_to("target")
+    report(machine, "mixed", "--format csv -o link")
+    assert (machine.folder / "link").is_symlink()
+    assert (machine.folder / "target").read_text() == expected
+
+
 @pytest.mark.parametrize(("encoding", "shown"), [("utf-16", "é"), ("latin-1", "\ufffd")])
 def test_a_source_file_in_another_encoding(machine, encoding, shown):
     source = (ROOT / "tests/workloads/planted.cu").read_text().replace("// guilty", "// é")

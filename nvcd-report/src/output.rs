@@ -3,7 +3,7 @@
 use crate::{Error, Result};
 use nvcd_records::names::printable;
 use nvcd_records::table::Style;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
 
@@ -45,10 +45,13 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Res
     if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
         return buffered(File::create(path)?, write);
     }
-    let partial = path.with_file_name(format!(".nvcd-report-{}", std::process::id()));
-    let written =
-        buffered(File::create(&partial)?, write).and_then(|()| Ok(fs::rename(&partial, path)?));
-    written.inspect_err(|_| _ = fs::remove_file(&partial))
+    // tempfile's own way to create a file makes it private, where a report should follow the umask.
+    let partial = tempfile::Builder::new()
+        .prefix(".nvcd-report-")
+        .make_in(path.parent().unwrap_or(Path::new(".")), |it| File::create_new(it))?;
+    buffered(partial.as_file(), write)?;
+    partial.persist(path).map_err(io::Error::from)?;
+    Ok(())
 }
 
 fn buffered(sink: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
