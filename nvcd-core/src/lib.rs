@@ -5,15 +5,15 @@
 //! reaches it.
 
 pub mod catalog;
-pub mod cupti;
+pub mod cuda;
 pub mod engine;
 pub mod entry;
 pub mod error;
-pub mod known;
 pub mod os;
 pub mod plan;
 mod random;
 pub mod request;
+pub mod self_test;
 mod tracker;
 
 pub use error::{Error, Result};

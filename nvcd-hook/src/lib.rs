@@ -1,9 +1,9 @@
 //! libnvcd_hook.so: the symbols that the loader, CUDA, NVTX and programs look for.
 #![allow(unsafe_code)]
 
-use nvcd_core::cupti::c_bytes;
 use nvcd_core::entry::hook;
 use nvcd_core::entry::interface::{self, Interface};
+use nvcd_core::os::ffi::c_bytes;
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 #[ctor::ctor(unsafe)]
@@ -77,7 +77,7 @@ unsafe fn subscribe(name: &CStr, arguments: [usize; 4]) -> u32 {
     const NOT_INITIALIZED: u32 = 15;
     type Subscribe = unsafe extern "C" fn(usize, usize, usize, usize) -> u32;
     let [handle, callback, data, params] = arguments;
-    let Some(real) = hook::give_way(name, callback) else { return NOT_INITIALIZED };
+    let Some(real) = hook::release_cupti(name, callback) else { return NOT_INITIALIZED };
     // SAFETY: the caller's promise.
     unsafe {
         std::mem::transmute::<*mut c_void, Subscribe>(real.as_ptr())(handle, callback, data, params)

@@ -2,8 +2,9 @@
 
 use crate::Answer;
 use nvcd_core::catalog::Chip;
-use nvcd_core::cupti::{Cupti, Driver};
-use nvcd_core::{Error, Result, known, os};
+use nvcd_core::cuda::{Cupti, Driver};
+use nvcd_core::request::variables::Variables;
+use nvcd_core::{Error, Result, os, self_test};
 use nvcd_records::Device;
 use nvcd_records::names::printable;
 use serde_json::json;
@@ -34,7 +35,7 @@ fn investigate(only: Option<u32>, findings: &mut Findings) -> Result<()> {
         "driver".into(),
         Ok(format!("for CUDA {}.{}", driver.version / 1000, driver.version % 1000 / 10)),
     ));
-    let cupti = Cupti::get(Some(driver))?;
+    let cupti = Cupti::get(Some(driver), Variables::from_environment().cupti_path())?;
     findings.push((
         "CUPTI".into(),
         Ok(format!("{}, API version {}", cupti.path.display(), cupti.version())),
@@ -58,6 +59,6 @@ fn read_a_counter(
     if !os::lock_gpu(&device.uuid) {
         return Err(Error::GpuLocked(device.uuid.clone()));
     }
-    known::try_counting(driver, cupti, &chip, device.ordinal)?;
+    self_test::try_counting(driver, cupti, &chip, device.ordinal)?;
     Ok(format!("{}, and a test kernel's warps were counted exactly", chip.name))
 }

@@ -2,9 +2,9 @@
 
 use crate::Answer;
 use nvcd_core::catalog::legacy::ABOUT_LETTERS;
-use nvcd_core::catalog::sets::Set;
 use nvcd_core::catalog::{Catalog, Origin, Resolved, domains, old_names};
 use nvcd_core::request::Request;
+use nvcd_core::request::sets::Set;
 use nvcd_core::request::variables::Variables;
 use nvcd_core::{Error, Result};
 use nvcd_records::names::printable;
@@ -20,7 +20,7 @@ pub fn explain(catalog: &Catalog, name: &str) -> Result<Answer> {
     ) {
         (Ok(metric), _) => of_metric(catalog, &metric),
         (Err(_), Ok(set)) => of_set(catalog, set),
-        (Err(_), Err(error)) if nvcd_core::catalog::sets::is_path(name) => Err(error),
+        (Err(_), Err(error)) if nvcd_core::request::sets::is_path(name) => Err(error),
         (Err(error), Err(_)) => Err(error),
     }
 }

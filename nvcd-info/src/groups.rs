@@ -3,7 +3,7 @@
 use crate::target::Target;
 use crate::{Answer, print};
 use nvcd_core::catalog::{Chip, Domain};
-use nvcd_core::cupti::host::Profiler;
+use nvcd_core::cuda::cupti::host::Profiler;
 use nvcd_core::plan::pack::{self, Packing};
 use nvcd_core::plan::{Progress, group_file};
 use nvcd_core::{Error, Result};

@@ -1,9 +1,9 @@
 //! Every name that a request can use.
 
 use crate::Answer;
-use nvcd_core::catalog::sets::{self, Set};
 use nvcd_core::catalog::{Catalog, Origin, old_names};
-use nvcd_core::cupti::host::Kind;
+use nvcd_core::cuda::cupti::host::MetricKind;
+use nvcd_core::request::sets::{self, Set};
 use nvcd_core::request::variables::Variables;
 use nvcd_core::{Error, Result};
 use nvcd_records::names::printable;
@@ -22,10 +22,10 @@ pub fn list(catalog: &Catalog, pattern: &str) -> Result<Answer> {
     let mut found: Vec<(String, &str, String)> = Vec::new();
     for base in catalog.listed().filter(|base| regex.is_match(&base.name)) {
         let kind = match base.kind {
-            Kind::Counter => "counter",
-            Kind::Ratio => "ratio",
-            Kind::Throughput => "throughput",
-            Kind::Metric => "metric",
+            MetricKind::Counter => "counter",
+            MetricKind::Ratio => "ratio",
+            MetricKind::Throughput => "throughput",
+            MetricKind::Metric => "metric",
         };
         found.push((
             base.name.clone(),

@@ -8,7 +8,7 @@ mod plan;
 mod target;
 
 use clap::{ArgGroup, CommandFactory, Parser};
-use nvcd_core::cupti::host::Profiler;
+use nvcd_core::cuda::cupti::host::Profiler;
 use nvcd_core::{Error, Result};
 use std::ffi::OsString;
 use std::io::Write;

@@ -2,10 +2,10 @@
 
 use crate::Answer;
 use nvcd_core::Result;
-use nvcd_core::catalog::sets::Set;
 use nvcd_core::catalog::{Catalog, Chip, Origin};
-use nvcd_core::cupti::host::Profiler;
+use nvcd_core::cuda::cupti::host::Profiler;
 use nvcd_core::plan::{Options, Progress, Schedule};
+use nvcd_core::request::sets::Set;
 use nvcd_core::request::variables::{self, Variables};
 use nvcd_core::request::{EngineKind, Passes, Request};
 use nvcd_records::Plan;
@@ -68,22 +68,23 @@ pub fn plan(chip: &Chip, list: &OsStr) -> Result<Answer> {
 
 /// A name that is both an old event and a set, as `branch` is, means the event.
 fn request_for(chip: &Chip, list: &OsStr) -> Result<Request> {
-    let mut given = Variables::from_environment();
+    let mut variables = Variables::from_environment();
     [variables::EVENTS, variables::METRICS, variables::SET, variables::PER, variables::TIMELINE]
         .into_iter()
-        .for_each(|name| given.remove(name));
+        .for_each(|name| variables.remove(name));
     let text = list.to_string_lossy();
     let catalog = Catalog::new(chip.clone())?;
     let set = text.strip_prefix("set:").or_else(|| {
         Some(&*text).filter(|name| {
-            Set::find(name, &given).is_ok() && catalog.resolve_name(name, Origin::Event).is_err()
+            Set::find(name, &variables).is_ok()
+                && catalog.resolve_name(name, Origin::Event).is_err()
         })
     });
     match set {
-        Some(set) => given.set(variables::SET, set),
-        None => given.set(variables::EVENTS, list),
+        Some(set) => variables.set(variables::SET, set),
+        None => variables.set(variables::EVENTS, list),
     }
-    Request::read(&given)
+    Request::read(&variables)
 }
 
 fn left_out(schedule: &Schedule) -> Vec<&str> {

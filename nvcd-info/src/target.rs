@@ -2,8 +2,9 @@
 
 use nvcd_core::catalog::legacy::{ABOUT_LETTERS, Planning};
 use nvcd_core::catalog::{Catalog, Chip};
-use nvcd_core::cupti::host::Profiler;
-use nvcd_core::cupti::{Cupti, Driver};
+use nvcd_core::cuda::cupti::host::Profiler;
+use nvcd_core::cuda::{Cupti, Driver};
+use nvcd_core::request::variables::Variables;
 use nvcd_core::{Error, Result};
 use nvcd_records::Device;
 
@@ -22,12 +23,13 @@ impl Target {
             }
             Ok(Self { _planning: chip.begin_planning(None)?, chip: chip.under(profiler), device })
         };
+        let variables = Variables::from_environment();
         if let Some(name) = chip {
-            return Ok(vec![target(Chip::named(name)?, None)?]);
+            return Ok(vec![target(Chip::named(name, variables.cupti_path())?, None)?]);
         }
         let driver = Driver::start()?;
         let devices = devices(driver, device)?;
-        let cupti = Cupti::get(Some(driver))?;
+        let cupti = Cupti::get(Some(driver), variables.cupti_path())?;
         devices.into_iter().map(|device| target(Chip::of(cupti, &device)?, Some(device))).collect()
     }
 

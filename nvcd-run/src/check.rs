@@ -3,7 +3,7 @@
 use crate::folder::Folder;
 use nvcd_core::Result;
 use nvcd_core::catalog::{Catalog, Chip};
-use nvcd_core::cupti::{Cupti, Driver};
+use nvcd_core::cuda::{Cupti, Driver};
 use nvcd_core::plan::{Options, Progress, Schedule};
 use nvcd_core::request::variables::Variables;
 use nvcd_core::request::{Settings, job};
@@ -11,22 +11,22 @@ use nvcd_core::request::{Settings, job};
 /// One schedule for each chip among the selected devices.
 pub fn plan_for_devices(
     settings: &Settings,
-    given: &Variables,
+    variables: &Variables,
     folder: &Folder,
 ) -> Result<Vec<Schedule>> {
-    let rank = job::rank(given);
-    if rank.is_some() && !settings.filters.takes_rank(rank) {
+    let rank = job::rank(variables);
+    if rank.is_some() && !settings.filters.selects_rank(rank) {
         return Ok(Vec::new());
     }
     let driver = Driver::start()?;
     let devices = driver.devices()?;
     settings.filters.check_devices(&devices)?;
-    let cupti = Cupti::get(Some(driver))?;
+    let cupti = Cupti::get(Some(driver), variables.cupti_path())?;
 
     let progress = Progress::on_stderr("nvcd");
     let mut schedules: Vec<Schedule> = Vec::new();
     let (mut unfit, mut is_any_fit) = (None, false);
-    for device in devices.iter().filter(|device| settings.filters.takes_device(device)) {
+    for device in devices.iter().filter(|device| settings.filters.selects_device(device)) {
         match Chip::of(cupti, device)
             .and_then(|chip| cupti.check_support(driver, device).map(|()| chip))
         {
@@ -34,7 +34,7 @@ pub fn plan_for_devices(
             Err(error) => unfit = unfit.or(Some(error)),
             Ok(chip) if schedules.iter().any(|known| known.chip.name == chip.name) => {}
             // Planning would use the counters, which another rank may be reading by now.
-            Ok(chip) if chip.legacy.is_some() && job::size(given) > 1 => {
+            Ok(chip) if chip.legacy.is_some() && job::size(variables) > 1 => {
                 Catalog::new(chip)?.resolve(&settings.request)?;
                 is_any_fit = true;
             }

@@ -80,16 +80,16 @@ impl Program {
         Ending::Exited(126)
     }
 
-    pub fn run(&self, given: &Variables) -> Ending {
+    pub fn run(&self, variables: &Variables) -> Ending {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
         for (name, _) in Variables::from_environment().own() {
             command.env_remove(name);
         }
         command
-            .envs(given.own())
+            .envs(variables.own())
             .envs(INJECTION_VARIABLES.map(|name| (name, &self.hook)))
-            .envs(self.preload(given));
+            .envs(self.preload(variables));
         // SAFETY: `prctl` may be called after a fork. Whoever kills nvcd-run means the program.
         unsafe {
             command.pre_exec(|| {
@@ -118,9 +118,9 @@ impl Program {
     }
 
     /// Injection alone would do, but for programs built for libnvcd and those with a profiler of their own.
-    fn preload(&self, given: &Variables) -> Vec<(&'static str, OsString)> {
+    fn preload(&self, variables: &Variables) -> Vec<(&'static str, OsString)> {
         let extended = |name, with: &OsStr| {
-            let before = given.raw(name).filter(|value| !value.is_empty());
+            let before = variables.raw(name).filter(|value| !value.is_empty());
             (name, before.into_iter().chain([with]).collect::<Vec<_>>().join(OsStr::new(":")))
         };
         let has = |byte| self.hook.as_os_str().as_encoded_bytes().contains(&byte);

@@ -2,10 +2,10 @@
 
 use crate::child::Ending;
 use crate::folder::Folder;
-use nvcd_core::cupti::Driver;
-use nvcd_core::known::{self, WARPS};
-use nvcd_core::request::list::{self, Entry};
+use nvcd_core::cuda::Driver;
+use nvcd_core::request::list::{self, ListEntry};
 use nvcd_core::request::variables::{EVENTS, METRICS, SET, Variables};
+use nvcd_core::self_test::{self, WARPS};
 use nvcd_core::{Error, Result, os};
 use nvcd_records::{By, Run};
 use std::ffi::OsString;
@@ -17,13 +17,13 @@ fn region_name(ordinal: u32) -> String {
 }
 
 /// Adds the warps to the request, and gives the command to run.
-pub fn prepare(given: &mut Variables) -> Result<Vec<OsString>> {
-    if [EVENTS, METRICS, SET].iter().all(|name| given.raw(name).is_none()) {
-        given.set(EVENTS, COUNTED_BY_DEFAULT);
+pub fn prepare(variables: &mut Variables) -> Result<Vec<OsString>> {
+    if [EVENTS, METRICS, SET].iter().all(|name| variables.raw(name).is_none()) {
+        variables.set(EVENTS, COUNTED_BY_DEFAULT);
     }
-    let asked = given.raw(METRICS).unwrap_or_default().to_owned();
-    if !list::read(asked.as_encoded_bytes())?.contains(&Entry::Name(WARPS.into())) {
-        given.set(METRICS, [asked, WARPS.into()].join("\n".as_ref()));
+    let asked = variables.raw(METRICS).unwrap_or_default().to_owned();
+    if !list::read(asked.as_encoded_bytes())?.contains(&ListEntry::Name(WARPS.into())) {
+        variables.set(METRICS, [asked, WARPS.into()].join("\n".as_ref()));
     }
     let own = std::env::current_exe().map_err(Error::file("find", "nvcd-run"))?;
     Ok(vec![own.into(), "--demo-program".into()])
@@ -33,7 +33,7 @@ pub fn be_the_program() -> Result<Ending> {
     let driver = Driver::start()?;
     let work = move |ordinal| {
         let _region = nvcd::region(&region_name(ordinal));
-        known::run(driver, ordinal)
+        self_test::run(driver, ordinal)
     };
     let threads: Vec<_> = driver
         .devices()?
@@ -58,8 +58,8 @@ pub fn counts_are_right(folder: &Folder) -> bool {
         else {
             continue;
         };
-        let steps = known::steps(device.ordinal);
-        let expected: f64 = steps.iter().map(known::Step::warps).sum();
+        let steps = self_test::steps(device.ordinal);
+        let expected: f64 = steps.iter().map(self_test::Step::warps).sum();
         let counted =
             row.values.iter().find(|value| value.metric == WARPS).and_then(|value| value.value);
         let verdict = match counted {

@@ -20,13 +20,13 @@ pub struct Folder {
 
 impl Folder {
     /// Changes nothing yet. `may_resume` keeps this run's own earlier records.
-    pub fn choose(given: &Variables, force: bool, may_resume: bool) -> Result<Self> {
-        let run = job::run_id(given);
-        let job = job::rank(given).zip(Some(job::size(given)).filter(|&size| size > 1));
-        let mut given = given.clone();
-        if given.text(variables::OUTPUT).is_none() {
+    pub fn choose(variables: &Variables, force: bool, may_resume: bool) -> Result<Self> {
+        let run = job::run_id(variables);
+        let job = job::rank(variables).zip(Some(job::size(variables)).filter(|&size| size > 1));
+        let mut variables = variables.clone();
+        if variables.text(variables::OUTPUT).is_none() {
             let is_numbered = job.is_none() && !may_resume;
-            given.set(
+            variables.set(
                 variables::OUTPUT,
                 if is_numbered {
                     "nvcd-%i".into()
@@ -36,7 +36,7 @@ impl Folder {
             );
         }
         let mut folder = Self {
-            path: job::output_folder(&given)?.unwrap_or_default(),
+            path: job::output_folder(&variables)?.unwrap_or_default(),
             run,
             job,
             replaced: Vec::new(),
@@ -51,12 +51,12 @@ impl Folder {
         folder.replaced = folder
             .files(|header| header.run != folder.run || (!may_resume && folder.is_own(header)));
         if !folder.replaced.is_empty() && !force {
-            return Err(folder.is_taken("another run"));
+            return Err(folder.is_selected("another run"));
         }
         Ok(folder)
     }
 
-    pub fn is_taken(&self, by: &str) -> Error {
+    pub fn is_selected(&self, by: &str) -> Error {
         Error::Request(format!(
             "{} already holds {by}. Choose another folder with -o, or replace that run with -f",
             self.path.display()
@@ -75,7 +75,7 @@ impl Folder {
     }
 
     /// Makes the folder ready, and points the program's variables at it.
-    pub fn claim(&mut self, given: &mut Variables, schedules: &[Schedule]) -> Result<()> {
+    pub fn claim(&mut self, variables: &mut Variables, schedules: &[Schedule]) -> Result<()> {
         fs::create_dir_all(&self.path).map_err(Error::file("create", &self.path))?;
         let probe =
             self.mark(&format!("probe-{}-{}", nvcd_core::os::host_name(), std::process::id()));
@@ -83,15 +83,15 @@ impl Folder {
         let own_mark = self.job.map(|(rank, _)| self.mark(&format!("rank{rank}")));
         remove(std::mem::take(&mut self.replaced).into_iter().chain([probe]).chain(own_mark))?;
 
-        given.set(variables::OUTPUT, job::as_template(&self.path));
-        given.set(variables::RUN_ID, &self.run);
-        given.remove(variables::GROUPS);
+        variables.set(variables::OUTPUT, job::as_template(&self.path));
+        variables.set(variables::RUN_ID, &self.run);
+        variables.remove(variables::GROUPS);
         for schedule in schedules.iter().filter(|schedule| schedule.plan.groups.len() > 1) {
             group_file::write(
                 &group_file::of_run(&self.path, &self.run, &schedule.chip.name),
                 &schedule.groups(),
             )?;
-            given.set(variables::GROUPS, &self.path);
+            variables.set(variables::GROUPS, &self.path);
         }
         Ok(())
     }

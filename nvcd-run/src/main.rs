@@ -50,30 +50,31 @@ fn run(options: &Options) -> Result<Ending> {
         os::print(&format!("{}\n", hook.display()));
         return Ok(Ending::Exited(0));
     }
-    let mut given = options.variables();
-    let command = if options.demo { demo::prepare(&mut given)? } else { options.program.clone() };
-    let settings = Settings::read(&given)?;
+    let mut variables = options.variables();
+    let command =
+        if options.demo { demo::prepare(&mut variables)? } else { options.program.clone() };
+    let settings = Settings::read(&variables)?;
     let program = Program::new(command, hook);
     if let Some(ending) = program.cannot_start() {
         return Ok(ending);
     }
     let is_rerun = settings.request.passes == Some(Passes::Rerun);
     if is_rerun {
-        rerun::prepare(&mut given, &settings, &program)?;
+        rerun::prepare(&mut variables, &settings, &program)?;
     }
-    let mut folder = Folder::choose(&given, options.force, is_rerun)?;
+    let mut folder = Folder::choose(&variables, options.force, is_rerun)?;
     let schedules = if options.no_check {
         Vec::new()
     } else {
-        check::plan_for_devices(&settings, &given, &folder)?
+        check::plan_for_devices(&settings, &variables, &folder)?
     };
-    folder.claim(&mut given, &schedules)?;
+    folder.claim(&mut variables, &schedules)?;
 
     let ending = match is_rerun {
         true => {
-            rerun::run(&program, &mut given, &folder, settings.pass, &schedules, options.force)?
+            rerun::run(&program, &mut variables, &folder, settings.pass, &schedules, options.force)?
         }
-        false => program.run(&given),
+        false => program.run(&variables),
     };
     let is_complete = summary::report(&folder, settings.pass);
     Ok(match ending {

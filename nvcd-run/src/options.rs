@@ -135,9 +135,9 @@ impl Options {
         let joined = |values: &[OsString], separator: &str| {
             (!values.is_empty()).then(|| values.join(separator.as_ref()))
         };
-        let mut given = Variables::from_environment();
+        let mut variables = Variables::from_environment();
         if !(self.events.is_empty() && self.metrics.is_empty() && self.set.is_empty()) {
-            [EVENTS, METRICS, SET].into_iter().for_each(|name| given.remove(name));
+            [EVENTS, METRICS, SET].into_iter().for_each(|name| variables.remove(name));
         }
         let flags = [
             (EVENTS, joined(&self.events, "\n")),
@@ -167,11 +167,11 @@ impl Options {
             (OUTPUT, self.output.clone()),
         ];
         for (name, value) in flags.into_iter().filter_map(|(name, value)| Some((name, value?))) {
-            given.set(name, value);
+            variables.set(name, value);
         }
-        for (name, value) in given.with_absolute_paths() {
-            given.set(name, value);
+        for (name, value) in variables.with_absolute_paths() {
+            variables.set(name, value);
         }
-        given
+        variables
     }
 }

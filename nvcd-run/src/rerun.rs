@@ -13,27 +13,27 @@ use std::os::fd::AsFd;
 use std::time::Instant;
 
 /// Names the run after the command and the request, so that a later start or another task finds it.
-pub fn prepare(given: &mut Variables, settings: &Settings, program: &Program) -> Result<()> {
-    if job::size(given) > 1 && settings.pass.is_none() {
+pub fn prepare(variables: &mut Variables, settings: &Settings, program: &Program) -> Result<()> {
+    if job::size(variables) > 1 && settings.pass.is_none() {
         return Err(Error::Request(
             "a rank cannot run its program again. Put nvcd-run before the launcher (nvcd-run --passes rerun -- mpirun ...), \
              or run one pass with --pass"
                 .into(),
         ));
     }
-    if given.text(variables::RUN_ID).is_none() {
+    if variables.text(variables::RUN_ID).is_none() {
         // A rebuilt program is another run.
         let built = program
             .file()
             .and_then(|file| file.metadata().ok())
             .map(|it| (it.len(), it.modified().ok()));
         let (request, filters) = (&settings.request, &settings.filters);
-        given.set(
+        variables.set(
             variables::RUN_ID,
             job::run_id_from(&[format!(
                 "{:?} {built:?} {request:?} {filters:?} {}",
                 program.command,
-                job::size(given)
+                job::size(variables)
             )]),
         );
     }
@@ -43,7 +43,7 @@ pub fn prepare(given: &mut Variables, settings: &Settings, program: &Program) ->
 /// Runs the passes that have not run yet, or `only` that one. Stops at a run that fails.
 pub fn run(
     program: &Program,
-    given: &mut Variables,
+    variables: &mut Variables,
     folder: &Folder,
     only: Option<u32>,
     schedules: &[Schedule],
@@ -68,7 +68,7 @@ pub fn run(
     let first = only.unwrap_or(1);
     let last = |total: Option<u32>| only.or(total).unwrap_or(1);
     if (first..=last(total)).all(is_done) {
-        return Err(folder.is_taken(if only.is_some() {
+        return Err(folder.is_selected(if only.is_some() {
             "that pass"
         } else {
             "every pass of this run"
@@ -97,8 +97,8 @@ pub fn run(
             if let (Some(mut file), Some(start)) = (input.as_ref(), input_start) {
                 let _ = file.seek(SeekFrom::Start(start));
             }
-            given.set(variables::PASS, pass.to_string());
-            let ending = program.run(given);
+            variables.set(variables::PASS, pass.to_string());
+            let ending = program.run(variables);
             let failure =
                 Some(ending).filter(|&it| it != Ending::Exited(0)).or(child::interruption());
             if let Some(ending) = failure {

@@ -6,10 +6,13 @@
 
 #[allow(non_camel_case_types, non_snake_case, non_upper_case_globals, clippy::all)]
 mod generated {
+    /// The ids of CUPTI's callbacks, each named for its driver call.
+    pub mod cbid;
     pub mod cupti;
     pub mod driver;
 }
 
+pub use generated::cbid;
 pub use generated::cupti::*;
 pub use generated::driver::*;
 

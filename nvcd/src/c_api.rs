@@ -1,8 +1,8 @@
 //! The functions of include/nvcd.h, which documents them.
 
 use crate::{Quality, last_values};
-use nvcd_core::cupti::c_bytes;
 use nvcd_core::entry::interface::{INNERMOST, RawValue, of_this_process};
+use nvcd_core::os::ffi::c_bytes;
 use std::ffi::{c_char, c_int};
 
 #[unsafe(no_mangle)]

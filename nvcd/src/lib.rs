@@ -14,8 +14,8 @@
 
 mod c_api;
 
-use nvcd_core::cupti::c_bytes;
 use nvcd_core::entry::interface::{RawValue, of_this_process};
+use nvcd_core::os::ffi::c_bytes;
 use std::marker::PhantomData;
 
 /// How far a value can be trusted, from best to worst.

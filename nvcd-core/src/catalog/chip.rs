@@ -2,11 +2,13 @@
 
 use super::legacy::{LegacyChip, Planning, V100};
 use super::{GRID_SIZE, sampling};
-use crate::cupti::event_tables::Owner;
-use crate::cupti::host::{Config, Host, Profiler};
-use crate::cupti::{Context, Cupti, Names, is_before_turing};
+use crate::cuda::cupti::Names;
+use crate::cuda::cupti::event_tables::Owner;
+use crate::cuda::cupti::host::{Config, Host, Profiler};
+use crate::cuda::{Context, Cupti, is_before_turing};
 use crate::error::{Error, Result};
 use nvcd_records::{DURATION, Device};
+use std::path::Path;
 use std::sync::Arc;
 
 /// One chip, as one profiler sees it.
@@ -20,12 +22,16 @@ pub struct Chip {
 }
 
 impl Chip {
-    /// With no GPU.
-    pub fn named(name: &str) -> Result<Self> {
+    /// Needs no GPU.
+    pub fn named(name: &str, cupti_path: Option<&Path>) -> Result<Self> {
         if name.trim().eq_ignore_ascii_case(V100.0) {
-            return Self::old(Cupti::get_for_events()?, V100.0.into(), Owner::Family(V100.1));
+            return Self::old(
+                Cupti::get_for_events(cupti_path)?,
+                V100.0.into(),
+                Owner::Family(V100.1),
+            );
         }
-        Self::profiled(Cupti::get(None)?, name)
+        Self::profiled(Cupti::get(None, cupti_path)?, name)
     }
 
     pub fn of(cupti: &'static Cupti, device: &Device) -> Result<Self> {
@@ -88,7 +94,7 @@ impl Chip {
         let counted: Vec<S> =
             metrics.into_iter().filter(|name| is_counted(name.as_ref())).collect();
         host.configure(if counted.is_empty() {
-            Names::new([sampling::WITNESS])
+            Names::new([sampling::ACTIVITY_COUNTER])
         } else {
             Names::new(counted)
         })

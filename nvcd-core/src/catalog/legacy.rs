@@ -4,11 +4,11 @@
 //! it can be added up and otherwise in `.ratio`.
 
 use super::{Origin, ROLLUPS, old_names};
-use crate::cupti::event_groups::EventGroups;
-use crate::cupti::event_tables::{Domain, Metric, Named, Owner, Tables};
-use crate::cupti::host::Properties;
-use crate::cupti::kernels::PrimaryContext;
-use crate::cupti::{Context, Cupti, Driver};
+use crate::cuda::cupti::event_groups::EventGroups;
+use crate::cuda::cupti::event_tables::{Domain, Metric, Named, Owner, Tables};
+use crate::cuda::cupti::host::Properties;
+use crate::cuda::ptx::PrimaryContext;
+use crate::cuda::{Context, Cupti, Driver};
 use crate::error::{Error, Result};
 use nvcd_records::{DURATION, Device};
 use parking_lot::Mutex;

@@ -1,4 +1,4 @@
-//! What a chip offers: its own metrics, their domains, old names and named sets.
+//! What a chip offers: its own metrics, their domains and old names.
 
 mod chip;
 pub mod domains;
@@ -6,12 +6,11 @@ pub mod legacy;
 pub mod old_names;
 mod resolve;
 pub mod sampling;
-pub mod sets;
 
 pub use chip::Chip;
 pub use resolve::{Origin, Resolved};
 
-use crate::cupti::host::{Host, Kind, Properties};
+use crate::cuda::cupti::host::{Host, MetricKind, Properties};
 use crate::error::{Error, Result};
 use legacy::LegacyChip;
 use nvcd_records::Combine;
@@ -26,7 +25,7 @@ pub const ROLLUPS: [&str; 4] = [".sum", ".avg", ".max", ".min"];
 #[derive(Clone, Debug)]
 pub struct Base {
     pub name: String,
-    pub kind: Kind,
+    pub kind: MetricKind,
 }
 
 impl Base {
@@ -34,10 +33,10 @@ impl Base {
     pub fn with_default_suffix(&self) -> String {
         self.name.clone()
             + match self.kind {
-                Kind::Counter => ".sum",
-                Kind::Ratio => ".ratio",
-                Kind::Throughput => ".avg.pct_of_peak_sustained_elapsed",
-                Kind::Metric => "",
+                MetricKind::Counter => ".sum",
+                MetricKind::Ratio => ".ratio",
+                MetricKind::Throughput => ".avg.pct_of_peak_sustained_elapsed",
+                MetricKind::Metric => "",
             }
     }
 
@@ -47,7 +46,7 @@ impl Base {
     }
 }
 
-enum Source {
+enum Provider {
     Host(Host),
     Legacy(Arc<LegacyChip>),
 }
@@ -61,7 +60,7 @@ pub struct Domain<'a> {
 
 pub struct Catalog {
     pub chip: Chip,
-    source: Source,
+    provider: Provider,
     bases: Vec<Base>,
     by_lower_case: FxHashMap<String, usize>,
 }
@@ -69,35 +68,36 @@ pub struct Catalog {
 impl Catalog {
     pub fn new(chip: Chip) -> Result<Self> {
         let mut bases = Vec::new();
-        let source = match chip.legacy.clone() {
+        let provider = match chip.legacy.clone() {
             Some(legacy) => {
                 let events = legacy
                     .tables
                     .domains
                     .iter()
                     .flat_map(|it| &it.events)
-                    .map(|it| (it, Kind::Counter));
-                let metrics = legacy.tables.metrics.iter().map(|it| (&it.named, Kind::Metric));
+                    .map(|it| (it, MetricKind::Counter));
+                let metrics =
+                    legacy.tables.metrics.iter().map(|it| (&it.named, MetricKind::Metric));
                 bases.extend(
                     events.chain(metrics).map(|(it, kind)| Base { name: it.name.clone(), kind }),
                 );
-                Source::Legacy(legacy)
+                Provider::Legacy(legacy)
             }
             None => {
                 let host = Host::new(chip.cupti, &chip.name, chip.profiler)?;
-                for kind in [Kind::Counter, Kind::Ratio, Kind::Throughput] {
+                for kind in [MetricKind::Counter, MetricKind::Ratio, MetricKind::Throughput] {
                     bases.extend(
                         host.base_metrics(kind)?.into_iter().map(|name| Base { name, kind }),
                     );
                 }
-                Source::Host(host)
+                Provider::Host(host)
             }
         };
         bases.sort_by(|a, b| a.name.cmp(&b.name));
-        bases.dedup_by(|a, b| a.name == b.name && a.kind != Kind::Metric);
+        bases.dedup_by(|a, b| a.name == b.name && a.kind != MetricKind::Metric);
         let by_lower_case =
             bases.iter().enumerate().map(|(at, base)| (base.name.to_lowercase(), at)).collect();
-        Ok(Self { chip, source, bases, by_lower_case })
+        Ok(Self { chip, provider, bases, by_lower_case })
     }
 
     /// Sorted by name.
@@ -106,12 +106,12 @@ impl Catalog {
     }
 
     pub fn counters(&self) -> impl Iterator<Item = &Base> {
-        self.listed().filter(|base| base.kind == Kind::Counter)
+        self.listed().filter(|base| base.kind == MetricKind::Counter)
     }
 
     /// Sorted by name.
     pub fn domains(&self) -> Vec<Domain<'_>> {
-        if let Source::Legacy(legacy) = &self.source {
+        if let Provider::Legacy(legacy) = &self.provider {
             let all = legacy.tables.domains.iter();
             return all
                 .map(|it| Domain {
@@ -142,11 +142,11 @@ impl Catalog {
     }
 
     pub fn suffixes(&self, base: &Base) -> Result<Vec<String>> {
-        let mut suffixes = match &self.source {
-            Source::Host(host) => host.suffixes(&base.name, base.kind)?,
-            Source::Legacy(_) => ROLLUPS
+        let mut suffixes = match &self.provider {
+            Provider::Host(host) => host.suffixes(&base.name, base.kind)?,
+            Provider::Legacy(_) => ROLLUPS
                 .into_iter()
-                .filter(|_| base.kind == Kind::Counter)
+                .filter(|_| base.kind == MetricKind::Counter)
                 .map(String::from)
                 .collect(),
         };
@@ -162,9 +162,9 @@ impl Catalog {
                 unit: "block".into(),
             });
         }
-        match &self.source {
-            Source::Host(host) => host.properties(metric),
-            Source::Legacy(legacy) => {
+        match &self.provider {
+            Provider::Host(host) => host.properties(metric),
+            Provider::Legacy(legacy) => {
                 let found = legacy.find(metric, Origin::Metric).map(|it| it.properties());
                 found.ok_or_else(|| Error::Request(format!("{} has no `{metric}`", self.chip.name)))
             }

@@ -1,11 +1,11 @@
 //! Turns what the user wrote into formulas over the chip's own metrics.
 
-use super::sets::{Member, Set};
 use super::{Catalog, GRID_SIZE, ROLLUPS, old_names};
-use crate::cupti::host::{Kind, Profiler};
+use crate::cuda::cupti::host::{MetricKind, Profiler};
 use crate::error::{Error, Result};
 use crate::request::Request;
-use crate::request::list::Entry;
+use crate::request::list::ListEntry;
+use crate::request::sets::{Member, Set};
 use nvcd_records::{Doubt, Formula, Quality, names};
 use regex_lite::RegexBuilder;
 use rustc_hash::FxHashMap;
@@ -58,8 +58,8 @@ impl Catalog {
     /// Every metric of the request, once. The error names each of the first few faults.
     pub fn resolve(&self, request: &Request) -> Result<Vec<Resolved>> {
         let members = request.sets.iter().flat_map(|set| &set.members).map(Wish::Member);
-        let events = request.events.iter().map(|entry| Wish::Entry(entry, Origin::Event));
-        let metrics = request.metrics.iter().map(|entry| Wish::Entry(entry, Origin::Metric));
+        let events = request.events.iter().map(|entry| Wish::ListEntry(entry, Origin::Event));
+        let metrics = request.metrics.iter().map(|entry| Wish::ListEntry(entry, Origin::Metric));
 
         let (mut all, mut defined, mut faults) = (Vec::new(), Defined::default(), Vec::new());
         for wish in members.chain(events).chain(metrics) {
@@ -118,21 +118,23 @@ impl Catalog {
                 return Ok(Vec::from_iter(self.member(member, defined).ok()));
             }
             Wish::Member(member) => return Ok(vec![self.member(member, defined)?]),
-            Wish::Entry(entry, origin) => (entry, origin),
+            Wish::ListEntry(entry, origin) => (entry, origin),
         };
         let swept: Vec<String> = match (entry, origin) {
-            (Entry::Name(name), _) => return Ok(vec![self.resolve_name(name, origin)?]),
-            (Entry::Formula { name, text }, _) => {
+            (ListEntry::Name(name), _) => return Ok(vec![self.resolve_name(name, origin)?]),
+            (ListEntry::Formula { name, text }, _) => {
                 return Ok(vec![self.define(name, text, None, defined)?]);
             }
-            (Entry::Pattern(pattern), _) => self.matching(pattern)?,
-            (Entry::All, Origin::Event) => self.counters().map(|base| base.name.clone()).collect(),
-            (Entry::All, Origin::Metric) if self.chip.legacy.is_some() => self
+            (ListEntry::Pattern(pattern), _) => self.matching(pattern)?,
+            (ListEntry::All, Origin::Event) => {
+                self.counters().map(|base| base.name.clone()).collect()
+            }
+            (ListEntry::All, Origin::Metric) if self.chip.legacy.is_some() => self
                 .listed()
-                .filter(|base| base.kind == Kind::Metric)
+                .filter(|base| base.kind == MetricKind::Metric)
                 .map(|base| base.name.clone())
                 .collect(),
-            (Entry::All, Origin::Metric) => old_names::ALL
+            (ListEntry::All, Origin::Metric) => old_names::ALL
                 .iter()
                 .filter(|old| old.kind == origin)
                 .map(|old| old.name.clone())
@@ -149,7 +151,7 @@ impl Catalog {
             return Ok(Some(base.with_default_suffix()));
         }
         let full = |suffix: &str| format!("{}{suffix}", base.name);
-        if base.kind == Kind::Counter && ROLLUPS.contains(&&*suffix) {
+        if base.kind == MetricKind::Counter && ROLLUPS.contains(&&*suffix) {
             return Ok(Some(full(&suffix)));
         }
         let suffixes = self.suffixes(base)?;
@@ -285,7 +287,7 @@ impl Catalog {
 #[derive(Clone, Copy)]
 enum Wish<'a> {
     Member(&'a Member),
-    Entry(&'a Entry, Origin),
+    ListEntry(&'a ListEntry, Origin),
 }
 
 fn without_repeats(found: Vec<Resolved>, defined: &mut Defined) -> Result<Vec<Resolved>> {

@@ -4,7 +4,7 @@ use super::{combine_of, depends_on_time, domains};
 use nvcd_records::{Combine, DURATION};
 
 /// Sampled beside the request where it fits, to show when kernels ran.
-pub const WITNESS: &str = "sm__cycles_active.sum";
+pub const ACTIVITY_COUNTER: &str = "sm__cycles_active.sum";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sampled {

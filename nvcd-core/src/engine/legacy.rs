@@ -2,9 +2,9 @@
 
 use super::{Engine, Other, Outcome, Setup, Work};
 use crate::catalog::legacy::{Counted, LegacyChip};
-use crate::cupti::activity::{self, Traced, Tracing};
-use crate::cupti::event_groups::{EventGroups, Instances, Mode, Pass};
-use crate::cupti::event_tables::Metric;
+use crate::cuda::cupti::activity::{self, Traced, Tracing};
+use crate::cuda::cupti::event_groups::{EventGroups, Instances, Mode, Pass};
+use crate::cuda::cupti::event_tables::Metric;
 use crate::error::{Error, Result};
 use crate::request::Passes;
 use nvcd_records::{Doubt, Quality, Reading};
@@ -159,7 +159,9 @@ fn rolled_up(instances: &Instances, rollup: usize) -> (f64, Option<&'static str>
 impl Engine for LegacyEngine {
     fn open(&mut self, work: Work) -> Result<()> {
         let mode = match work {
-            Work::Kernel { .. } if self.setup.schedule.way == Some(Passes::Replay) => Mode::Replay,
+            Work::Kernel { .. } if self.setup.schedule.pass_strategy == Some(Passes::Replay) => {
+                Mode::Replay
+            }
             Work::Kernel { .. } => Mode::Kernel,
             Work::Graph { .. } | Work::Span => Mode::Continuous,
         };

@@ -2,11 +2,11 @@
 
 mod legacy;
 mod range;
+mod rotation;
 mod sampler;
-mod source;
-mod turns;
+mod sass;
 
-use crate::cupti::{Context, Cupti, Driver};
+use crate::cuda::{Context, Cupti, Driver};
 use crate::error::Result;
 use crate::plan::Schedule;
 use crate::request::{EngineKind, Passes};
@@ -92,7 +92,7 @@ impl Setup {
         let groups = self.schedule.plan.groups.len();
         match only.or((groups == 1).then_some(0)) {
             Some(group) => self.for_group(group, usize::MAX),
-            None => Ok(Box::new(turns::Turns::new(groups, move |group, length| {
+            None => Ok(Box::new(rotation::Rotation::new(groups, move |group, length| {
                 self.for_group(group, length)
             }))),
         }
@@ -106,7 +106,7 @@ impl Setup {
                 None => Ok(Box::new(range::RangeEngine::new(self.clone(), group, length))),
             },
             EngineKind::Sampler => Ok(Box::new(sampler::Fenced::new(self.clone(), group)?)),
-            EngineKind::Source => Ok(Box::new(source::SourceEngine::new(self)?)),
+            EngineKind::Source => Ok(Box::new(sass::SassEngine::new(self)?)),
             EngineKind::Timeline => Ok(Box::new(sampler::Timeline::new(self.clone(), group)?)),
         }
     }
@@ -125,7 +125,7 @@ pub fn default_interval(engine: EngineKind, per: Per) -> Option<Duration> {
 /// Why measuring `work` under `schedule` could harm the program.
 pub fn refusal(schedule: &Schedule, work: Work, communicates: bool) -> Option<&'static str> {
     match work {
-        _ if schedule.way != Some(Passes::Replay) => None,
+        _ if schedule.pass_strategy != Some(Passes::Replay) => None,
         Work::Graph { .. } => Some("a graph is never replayed; use --passes rotate or rerun"),
         _ if communicates => {
             Some("a kernel that communicates is never replayed; use --passes rotate or rerun")

@@ -7,7 +7,7 @@
 
 use super::{Engine, Other, Outcome, Setup, Work};
 use crate::catalog::{depends_on_time, is_patched_in};
-use crate::cupti::range::{Mode, RangeProfiler};
+use crate::cuda::cupti::range::{Mode, RangeProfiler};
 use crate::error::Result;
 use crate::request::Passes;
 use nvcd_records::{Doubt, Quality, Reading};
@@ -37,8 +37,11 @@ pub struct RangeEngine {
 
 impl RangeEngine {
     pub fn new(setup: Setup, group: usize, length: usize) -> Self {
-        let mode =
-            if setup.schedule.way == Some(Passes::Replay) { Mode::Replay } else { Mode::Auto };
+        let mode = if setup.schedule.pass_strategy == Some(Passes::Replay) {
+            Mode::Replay
+        } else {
+            Mode::Auto
+        };
         let (batch, outcomes) = Default::default();
         Self {
             setup,

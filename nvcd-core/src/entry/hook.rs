@@ -1,7 +1,7 @@
 //! What libnvcd_hook.so's entry points do.
 
-use super::guarded;
 use crate::os;
+use crate::os::guarded;
 use crate::request::job;
 use crate::request::variables::{self, Variables};
 use crate::tracker::{self, Arrival, Kind, libnvcd};
@@ -29,17 +29,17 @@ pub(super) fn named_for_injection() -> Option<PathBuf> {
 pub unsafe fn on_load() {
     guarded(|| {
         os::note_closed_stderr();
-        let given = Variables::from_environment();
+        let variables = Variables::from_environment();
         let set = |name: &str, value: &OsStr| {
-            if given.raw(name) != Some(value) {
+            if variables.raw(name) != Some(value) {
                 // SAFETY: the caller's promise.
                 unsafe { os::set_variable(name, value) };
             }
         };
         let Some(own) = os::own_file() else { return };
-        match given.text(INJECTION_VARIABLES[0]).map(PathBuf::from) {
+        match variables.text(INJECTION_VARIABLES[0]).map(PathBuf::from) {
             Some(other) if !is_hook(&other) && other != own => {
-                if given.raw(job::INHERITED_RUN).is_none() {
+                if variables.raw(job::INHERITED_RUN).is_none() {
                     let (name, other) = (INJECTION_VARIABLES[0], other.display());
                     os::say(format_args!(
                         "{name} names another tool, {other}, so nothing is measured. Run one tool at a time"
@@ -48,14 +48,15 @@ pub unsafe fn on_load() {
             }
             _ => INJECTION_VARIABLES.iter().for_each(|name| set(name, own.as_os_str())),
         }
-        if given.raw(job::INHERITED_RUN).is_none() && given.raw(variables::RUN_ID).is_none() {
-            set(job::INHERITED_RUN, job::run_id(&given).as_ref());
+        if variables.raw(job::INHERITED_RUN).is_none() && variables.raw(variables::RUN_ID).is_none()
+        {
+            set(job::INHERITED_RUN, job::run_id(&variables).as_ref());
         }
         // The program may change its directory before it starts CUDA.
-        if let Ok(Some(folder)) = job::output_folder(&given) {
+        if let Ok(Some(folder)) = job::output_folder(&variables) {
             set(variables::OUTPUT, &job::as_template(&folder));
         }
-        for (name, value) in given.with_absolute_paths() {
+        for (name, value) in variables.with_absolute_paths() {
             set(name, &value);
         }
     });
@@ -67,11 +68,11 @@ pub fn on_cuda_start() {
 
 /// Gives up CUPTI's one subscription, and finds the real function `name` for the program to call.
 /// `callback` is the program's, and tells whose it is.
-pub fn give_way(name: &CStr, callback: usize) -> Option<NonNull<c_void>> {
+pub fn release_cupti(name: &CStr, callback: usize) -> Option<NonNull<c_void>> {
     let holder =
         os::file_holding(callback).and_then(|file| Some(file.file_name()?.display().to_string()));
     guarded(|| {
-        tracker::give_way(
+        tracker::release_cupti(
             &holder.map_or("the program".into(), |file| format!("the program ({file})")),
         )
     });

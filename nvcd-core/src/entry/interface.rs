@@ -4,9 +4,11 @@
 //! So the library calls through the hook's table if there is one. They may be of different
 //! releases: fields are only ever added, at the end.
 
-use super::{guarded, hook};
-use crate::cupti::{Driver, c_bytes};
+use super::hook;
+use crate::cuda::Driver;
 use crate::os;
+use crate::os::ffi::c_bytes;
+use crate::os::guarded;
 use crate::tracker::{self, Arrival, Kind, Visit};
 use nvcd_records::Value;
 use std::cell::RefCell;

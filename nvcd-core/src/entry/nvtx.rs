@@ -3,8 +3,8 @@
 //! nvcd fills NVTX's function tables itself. Going through CUPTI would load it before CUDA starts,
 //! and so before the program has had the chance to bring its own.
 
-use super::guarded;
-use crate::cupti::c_bytes;
+use crate::os::ffi::c_bytes;
+use crate::os::guarded;
 use crate::tracker::{self, Kind};
 use parking_lot::Mutex;
 use std::borrow::Cow;

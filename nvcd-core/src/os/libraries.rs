@@ -1,6 +1,6 @@
 //! What the dynamic loader has loaded.
 
-use crate::cupti::c_bytes;
+use super::ffi::c_bytes;
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

@@ -1,12 +1,15 @@
 //! The operating system, used as a guest in someone else's process has to use it.
 #![allow(unsafe_code)]
 
+pub mod ffi;
 mod gpu_lock;
+mod guard;
 mod libraries;
 mod process;
 mod streams;
 
 pub use gpu_lock::{lock_gpu, unlock_gpus};
+pub use guard::{guarded, has_panicked};
 pub use libraries::{file_holding, find_symbol, loaded_libraries, own_file};
 pub use process::*;
 pub use streams::{append, note_closed_stderr, print, say, terminal_width, to_stderr};

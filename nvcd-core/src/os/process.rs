@@ -75,7 +75,7 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
 pub unsafe fn set_variable(name: &str, value: &OsStr) {
     type SetEnv = unsafe extern "C" fn(*const c_char, *const c_char, c_int) -> c_int;
     // bash has a `setenv` of its own, which must not run before its `main`.
-    let set = super::find_symbol(Some(Path::new("libc.so.6")), c"setenv");
+    let set = super::libraries::find_symbol(Some(Path::new("libc.so.6")), c"setenv");
     if let (Some(set), Ok(name), Ok(value)) =
         (set, CString::new(name), CString::new(value.as_encoded_bytes()))
     {

@@ -2,7 +2,7 @@
 
 use super::{counters_of, drop_optional_to_fit};
 use crate::catalog::{Catalog, Chip, Resolved, sampling};
-use crate::cupti::host::Profiler;
+use crate::cuda::cupti::host::Profiler;
 use crate::error::{Error, Result};
 use crate::request::{DEFAULT_SET, EngineKind, Request};
 

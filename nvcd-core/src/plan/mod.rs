@@ -25,7 +25,7 @@ pub struct Schedule {
     /// With no id or device yet.
     pub plan: Plan,
     /// How the passes are got, if there is more than one.
-    pub way: Option<Passes>,
+    pub pass_strategy: Option<Passes>,
     pub passes: usize,
     /// What the user should know before the run.
     pub advice: Vec<Advice>,
@@ -52,7 +52,7 @@ impl Schedule {
                 chip: chip.clone(),
                 engine,
                 plan,
-                way: None,
+                pass_strategy: None,
                 passes: 1,
                 advice: Vec::new(),
             });
@@ -67,7 +67,7 @@ impl Schedule {
             plan: Plan { note, ..as_plan(&chip, engine, &metrics, &grouping.groups) },
             chip,
             engine,
-            way: grouping.way,
+            pass_strategy: grouping.pass_strategy,
             passes: grouping.passes,
             advice: grouping.advice,
         })
@@ -83,7 +83,7 @@ impl Schedule {
     }
 
     pub fn runs_per_launch(&self) -> usize {
-        if self.way == Some(Passes::Replay) { self.passes } else { 1 }
+        if self.pass_strategy == Some(Passes::Replay) { self.passes } else { 1 }
     }
 
     pub fn groups(&self) -> Vec<Vec<&str>> {

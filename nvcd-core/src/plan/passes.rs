@@ -2,7 +2,7 @@
 
 use super::{Options, counters_of, pack, rollups};
 use crate::catalog::{Chip, GRID_SIZE, Resolved, domains, is_patched_in};
-use crate::cupti::host::Profiler;
+use crate::cuda::cupti::host::Profiler;
 use crate::error::{Error, Result};
 use crate::request::{EngineKind, Passes, Request};
 use nvcd_records::{DURATION, Doubt, Per, Quality};
@@ -39,7 +39,7 @@ impl fmt::Display for Advice {
 
 pub struct Grouping {
     pub groups: Vec<Vec<String>>,
-    pub way: Option<Passes>,
+    pub pass_strategy: Option<Passes>,
     pub passes: usize,
     pub advice: Vec<Advice>,
 }
@@ -55,7 +55,7 @@ pub fn group(
     if options.groups.is_none() && chip.passes(&counters) == Some(1) {
         return Ok(Grouping {
             groups: vec![timed(chip, counters)],
-            way: None,
+            pass_strategy: None,
             passes: 1,
             advice: Vec::new(),
         });
@@ -78,10 +78,10 @@ pub fn group(
         }
         (None, Some(why)) => {
             let mut grouping = split(chip, metrics, Passes::Rotate, options)?;
-            grouping.advice.extend(grouping.way.map(|_| Advice::Rotating { passes: grouping.passes, why }));
+            grouping.advice.extend(grouping.pass_strategy.map(|_| Advice::Rotating { passes: grouping.passes, why }));
             Ok(grouping)
         }
-        (Some(way), _) => split(chip, metrics, way, options),
+        (Some(pass_strategy), _) => split(chip, metrics, pass_strategy, options),
     }
 }
 
@@ -105,17 +105,22 @@ fn replayed(chip: &Chip, metrics: &mut [Resolved]) -> Result<Grouping> {
         counters.retain(|name| !domains::is_link(name));
     }
     let passes = chip.count_passes(&counters)?;
-    let (way, advice) =
+    let (pass_strategy, advice) =
         (passes > 1).then_some((Passes::Replay, Advice::ReplayIsSlow { passes })).unzip();
     Ok(Grouping {
         groups: vec![timed(chip, counters)],
-        way,
+        pass_strategy,
         passes,
         advice: Vec::from_iter(advice),
     })
 }
 
-fn split(chip: &Chip, metrics: &mut [Resolved], way: Passes, options: Options) -> Result<Grouping> {
+fn split(
+    chip: &Chip,
+    metrics: &mut [Resolved],
+    pass_strategy: Passes,
+    options: Options,
+) -> Result<Grouping> {
     let groups = match options.groups {
         Some(groups) => groups.to_vec(),
         None => packed(chip, counters_of(&*metrics), options),
@@ -134,7 +139,12 @@ fn split(chip: &Chip, metrics: &mut [Resolved], way: Passes, options: Options) -
         )));
     }
     let passes = groups.len();
-    Ok(Grouping { groups, way: Some(way).filter(|_| passes > 1), passes, advice: Vec::new() })
+    Ok(Grouping {
+        groups,
+        pass_strategy: Some(pass_strategy).filter(|_| passes > 1),
+        passes,
+        advice: Vec::new(),
+    })
 }
 
 fn packed(chip: &Chip, counters: Vec<String>, options: Options) -> Vec<Vec<String>> {

@@ -56,11 +56,12 @@ impl Pattern {
 }
 
 impl Filters {
-    pub fn read(given: &Variables, per: Per) -> Result<Self> {
+    pub fn read(variables: &Variables, per: Per) -> Result<Self> {
         use variables::*;
-        let pattern = |name| given.text(name).map(|text| Pattern::parse(name, &text)).transpose();
+        let pattern =
+            |name| variables.text(name).map(|text| Pattern::parse(name, &text)).transpose();
         let patterns = |name| -> Result<Vec<Pattern>> {
-            given
+            variables
                 .text(name)
                 .unwrap_or_default()
                 .lines()
@@ -75,25 +76,28 @@ impl Filters {
         let filters = Self {
             kernel_include: pattern(KERNEL_NAME)?,
             kernel_exclude: pattern(KERNEL_EXCLUDE)?,
-            name_base: given.choice(KERNEL_NAME_BASE, &bases)?.unwrap_or(NameBase::Function),
+            name_base: variables.choice(KERNEL_NAME_BASE, &bases)?.unwrap_or(NameBase::Function),
             region_include: patterns(REGION_INCLUDE)?,
             region_exclude: patterns(REGION_EXCLUDE)?,
-            devices: given.parsed(
+            devices: variables.parsed(
                 DEVICES,
                 "device numbers or UUIDs, separated by commas",
                 parse_devices,
             )?,
-            ranks: given.parsed(RANKS, "numbers or spans, such as 0,4-7", parse_ranks)?,
-            window: read_window(given)?,
-            kill: given.switch(KILL)?.or(given.switch("TERMINATE_UPON_LIMIT")?).unwrap_or(false),
-            from_start: given
+            ranks: variables.parsed(RANKS, "numbers or spans, such as 0,4-7", parse_ranks)?,
+            window: read_window(variables)?,
+            kill: variables
+                .switch(KILL)?
+                .or(variables.switch("TERMINATE_UPON_LIMIT")?)
+                .unwrap_or(false),
+            from_start: variables
                 .switch(PROFILE_FROM_START)?
-                .or(given.switch("ACTIVE_FROM_START")?)
+                .or(variables.switch("ACTIVE_FROM_START")?)
                 .unwrap_or(true),
-            sample: given.number(SAMPLE, 1)?.unwrap_or(1),
-            first: given.number(FIRST, 1)?,
+            sample: variables.number(SAMPLE, 1)?.unwrap_or(1),
+            first: variables.number(FIRST, 1)?,
         };
-        if given.switch(KILL)? == Some(true) && filters.window.end == u64::MAX {
+        if variables.switch(KILL)? == Some(true) && filters.window.end == u64::MAX {
             return Err(Error::Request(format!(
                 "{} needs {}",
                 described(KILL),
@@ -115,7 +119,7 @@ impl Filters {
         self.kernel_include.is_some()
     }
 
-    pub fn takes_kernel(&self, mangled: &str) -> bool {
+    pub fn selects_kernel(&self, mangled: &str) -> bool {
         if self.kernel_include.is_none() && self.kernel_exclude.is_none() {
             return true;
         }
@@ -135,7 +139,7 @@ impl Filters {
 
     /// `path` runs from the outermost region in. A pattern that matches a region, by its name or
     /// by its path, covers all that is nested in it.
-    pub fn takes_region(&self, path: &[&str]) -> bool {
+    pub fn selects_region(&self, path: &[&str]) -> bool {
         let covers = |pattern: &Pattern| {
             (0..path.len())
                 .any(|at| pattern.matches(path[at]) || pattern.matches(&path[..=at].join("/")))
@@ -144,7 +148,7 @@ impl Filters {
             && !self.region_exclude.iter().any(covers)
     }
 
-    pub fn takes_device(&self, device: &Device) -> bool {
+    pub fn selects_device(&self, device: &Device) -> bool {
         self.devices.as_ref().is_none_or(|names| names.iter().any(|name| is_called(device, name)))
     }
 
@@ -162,7 +166,7 @@ impl Filters {
         }
     }
 
-    pub fn takes_rank(&self, rank: Option<u32>) -> bool {
+    pub fn selects_rank(&self, rank: Option<u32>) -> bool {
         self.ranks
             .as_ref()
             .is_none_or(|spans| spans.iter().any(|span| span.contains(&rank.unwrap_or(0))))
@@ -187,17 +191,17 @@ fn parse_ranks(text: &str) -> Option<Vec<RangeInclusive<u32>>> {
     text.split(',').map(span).collect()
 }
 
-fn read_window(given: &Variables) -> Result<Range<u64>> {
-    let skip = given.number(variables::LAUNCH_SKIP, 0)?;
-    let count = given.number(variables::LAUNCH_COUNT, 1)?;
+fn read_window(variables: &Variables) -> Result<Range<u64>> {
+    let skip = variables.number(variables::LAUNCH_SKIP, 0)?;
+    let count = variables.number(variables::LAUNCH_COUNT, 1)?;
     if skip.is_some() || count.is_some() {
         let skip = skip.unwrap_or(0);
         return Ok(skip..skip.saturating_add(count.unwrap_or(u64::MAX)));
     }
     // Accel-Sim counts from 1, includes its end, and takes 0 for no limit.
     let sim_start =
-        given.number("DYNAMIC_KERNEL_LIMIT_START", 0)?.map(|start| start.saturating_sub(1));
-    let sim_end = given.number("DYNAMIC_KERNEL_LIMIT_END", 0)?.filter(|&end| end > 0);
-    let start = given.number("START_GRID_NUM", 0)?.or(sim_start).unwrap_or(0);
-    Ok(start..given.number("END_GRID_NUM", 0)?.or(sim_end).unwrap_or(u64::MAX))
+        variables.number("DYNAMIC_KERNEL_LIMIT_START", 0)?.map(|start| start.saturating_sub(1));
+    let sim_end = variables.number("DYNAMIC_KERNEL_LIMIT_END", 0)?.filter(|&end| end > 0);
+    let start = variables.number("START_GRID_NUM", 0)?.or(sim_start).unwrap_or(0);
+    Ok(start..variables.number("END_GRID_NUM", 0)?.or(sim_end).unwrap_or(u64::MAX))
 }

@@ -26,28 +26,28 @@ const SIZES: [&str; 5] = [
 /// Set by the first preloaded process, so that its children join its run.
 pub const INHERITED_RUN: &str = "NVCD_INHERITED_RUN";
 
-fn first_number(given: &Variables, names: &[&str]) -> Option<u32> {
-    names.iter().find_map(|name| given.text(name)?.parse().ok())
+fn first_number(variables: &Variables, names: &[&str]) -> Option<u32> {
+    names.iter().find_map(|name| variables.text(name)?.parse().ok())
 }
 
-pub fn rank(given: &Variables) -> Option<u32> {
-    first_number(given, &RANKS)
+pub fn rank(variables: &Variables) -> Option<u32> {
+    first_number(variables, &RANKS)
 }
 
-pub fn size(given: &Variables) -> u32 {
-    rank(given).and(first_number(given, &SIZES)).unwrap_or(1)
+pub fn size(variables: &Variables) -> u32 {
+    rank(variables).and(first_number(variables, &SIZES)).unwrap_or(1)
 }
 
 /// The id that every rank of a job arrives at on its own. A lone process has none.
-pub fn shared_run_id(given: &Variables) -> Option<String> {
-    given.text(variables::RUN_ID).or_else(|| {
+pub fn shared_run_id(variables: &Variables) -> Option<String> {
+    variables.text(variables::RUN_ID).or_else(|| {
         // A lone rank may be an interactive shell, whose runs have nothing to do with each other.
-        if size(given) < 2 {
+        if size(variables) < 2 {
             return None;
         }
         let is_on_one_node =
-            ["LOCAL_WORLD_SIZE", "MPI_LOCALNRANKS"].map(|it| first_number(given, &[it]));
-        let is_on_one_node = is_on_one_node.contains(&Some(size(given)));
+            ["LOCAL_WORLD_SIZE", "MPI_LOCALNRANKS"].map(|it| first_number(variables, &[it]));
+        let is_on_one_node = is_on_one_node.contains(&Some(size(variables)));
         let marks = [
             "OMPI_MCA_orte_precondition_transports",
             "PMIX_NAMESPACE",
@@ -58,16 +58,16 @@ pub fn shared_run_id(given: &Variables) -> Option<String> {
             "SLURM_JOB_ID",
             "SLURM_STEP_ID",
         ];
-        let mut marks: Vec<String> = marks.iter().filter_map(|name| given.text(name)).collect();
+        let mut marks: Vec<String> = marks.iter().filter_map(|name| variables.text(name)).collect();
         if is_on_one_node {
             // torchrun calls every job "none", but each has its own folder for logs.
-            let logs = given.text("TORCHELASTIC_ERROR_FILE").map(PathBuf::from);
+            let logs = variables.text("TORCHELASTIC_ERROR_FILE").map(PathBuf::from);
             marks
                 .extend(logs.and_then(|file| Some(file.ancestors().nth(2)?.display().to_string())));
         }
         if marks.is_empty() {
             marks.push(
-                given
+                variables
                     .text(INHERITED_RUN)
                     .unwrap_or(std::os::unix::process::parent_id().to_string()),
             );
@@ -83,23 +83,23 @@ pub fn run_id_from(marks: &[String]) -> String {
     format!("{:016x}", hasher.finish())
 }
 
-pub fn run_id(given: &Variables) -> String {
+pub fn run_id(variables: &Variables) -> String {
     let random = || format!("{:016x}", RandomState::new().hash_one(std::process::id()));
-    shared_run_id(given).or_else(|| given.text(INHERITED_RUN)).unwrap_or_else(random)
+    shared_run_id(variables).or_else(|| variables.text(INHERITED_RUN)).unwrap_or_else(random)
 }
 
 /// NVCD_OUTPUT as an absolute path, with ncu's macros expanded.
-pub fn output_folder(given: &Variables) -> Result<Option<PathBuf>> {
-    let Some(template) = given.raw(variables::OUTPUT).filter(|it| !it.is_empty()) else {
+pub fn output_folder(variables: &Variables) -> Result<Option<PathBuf>> {
+    let Some(template) = variables.raw(variables::OUTPUT).filter(|it| !it.is_empty()) else {
         return Ok(None);
     };
     let mut previous = None;
     for number in 1.. {
-        let path = expand(template.as_encoded_bytes(), given, number)?;
+        let path = expand(template.as_encoded_bytes(), variables, number)?;
         // The ranks of one job must arrive at the same number, whichever of them comes first.
         let is_joinable = |run: String| resident_run(&path).is_none_or(|resident| resident == run);
         if !path.exists()
-            || (size(given) > 1 && is_joinable(run_id(given)))
+            || (size(variables) > 1 && is_joinable(run_id(variables)))
             || previous.as_ref() == Some(&path)
         {
             return std::path::absolute(&path).map(Some).map_err(Error::file("find", path));
@@ -121,7 +121,7 @@ pub fn as_template(folder: &Path) -> OsString {
     OsString::from_vec(pieces.join(&b"%%"[..]))
 }
 
-fn expand(mut rest: &[u8], given: &Variables, number: u32) -> Result<PathBuf> {
+fn expand(mut rest: &[u8], variables: &Variables, number: u32) -> Result<PathBuf> {
     let fault = |what: String| {
         Error::Request(format!("{} {what}", variables::described(variables::OUTPUT)))
     };
@@ -136,7 +136,7 @@ fn expand(mut rest: &[u8], given: &Variables, number: u32) -> Result<PathBuf> {
             [b'%', b'q', b'{', after @ ..] if after.contains(&b'}') => {
                 let name = after.split(|&byte| byte == b'}').next().unwrap_or_default();
                 let text = String::from_utf8_lossy(name);
-                let value = given
+                let value = variables
                     .raw(&text)
                     .ok_or_else(|| fault(format!("has %q{{{text}}}, and {text} is not set")))?;
                 (value.as_encoded_bytes().into(), &after[name.len() + 1..])
@@ -155,10 +155,10 @@ fn expand(mut rest: &[u8], given: &Variables, number: u32) -> Result<PathBuf> {
 mod tests {
     use super::*;
 
-    fn given(pairs: &[(&str, &str)]) -> Variables {
-        let mut given = Variables::default();
-        pairs.iter().for_each(|(name, value)| given.set(name, value));
-        given
+    fn variables(pairs: &[(&str, &str)]) -> Variables {
+        let mut variables = Variables::default();
+        pairs.iter().for_each(|(name, value)| variables.set(name, value));
+        variables
     }
 
     #[test]
@@ -167,14 +167,14 @@ mod tests {
         std::fs::create_dir(folder.path().join("x%-1")).unwrap();
         let template = format!("{}/%q{{A}}%%-%i", folder.path().display());
         let expanded =
-            output_folder(&given(&[("A", "x"), ("NVCD_OUTPUT", &template)])).unwrap().unwrap();
+            output_folder(&variables(&[("A", "x"), ("NVCD_OUTPUT", &template)])).unwrap().unwrap();
         assert_eq!(expanded, folder.path().join("x%-2"));
         assert_eq!(
-            expand(as_template(&expanded).as_encoded_bytes(), &given(&[]), 9).unwrap(),
+            expand(as_template(&expanded).as_encoded_bytes(), &variables(&[]), 9).unwrap(),
             expanded
         );
         assert!(
-            output_folder(&given(&[("NVCD_OUTPUT", "%q{B}")]))
+            output_folder(&variables(&[("NVCD_OUTPUT", "%q{B}")]))
                 .unwrap_err()
                 .to_string()
                 .contains("B is not set")
@@ -184,7 +184,7 @@ mod tests {
     #[test]
     fn ranks_of_one_job_agree_on_the_run() {
         let id = |rank, step, size| {
-            run_id(&given(&[
+            run_id(&variables(&[
                 ("SLURM_PROCID", rank),
                 ("SLURM_STEP_ID", step),
                 ("SLURM_STEP_NUM_TASKS", size),

@@ -13,7 +13,7 @@ const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];
 const PATTERN_PREFIX: &str = "regex:";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Entry {
+pub enum ListEntry {
     Name(String),
     All,
     Pattern(String),
@@ -21,7 +21,7 @@ pub enum Entry {
 }
 
 /// Lines of names, or of `@FILE`. Repeats are dropped, whatever their case.
-pub fn read(list: &[u8]) -> Result<Vec<Entry>> {
+pub fn read(list: &[u8]) -> Result<Vec<ListEntry>> {
     let text = decode(list)?;
     let lines = text.lines().map(|line| file_named_by(line).map_or(Ok(line.into()), read_text));
     parse(&lines.collect::<Result<Vec<String>>>()?.join("\n"))
@@ -66,7 +66,7 @@ fn decode(bytes: &[u8]) -> Result<String> {
     Ok(text.replace(['\u{FEFF}', '\u{200B}'], ""))
 }
 
-fn parse(text: &str) -> Result<Vec<Entry>> {
+fn parse(text: &str) -> Result<Vec<ListEntry>> {
     let mut entries = Vec::new();
     let mut seen = rustc_hash::FxHashSet::default();
     // Excel names its separator on a line of its own.
@@ -76,7 +76,7 @@ fn parse(text: &str) -> Result<Vec<Entry>> {
         while let Some((entry, after)) = next_entry(rest)? {
             rest = after;
             let key = match &entry {
-                Entry::Name(name) => Entry::Name(name.to_lowercase()),
+                ListEntry::Name(name) => ListEntry::Name(name.to_lowercase()),
                 other => other.clone(),
             };
             if seen.insert(key) {
@@ -104,7 +104,7 @@ fn bare(text: &str) -> &str {
     text.trim_matches(is_padding)
 }
 
-fn next_entry(line: &str) -> Result<Option<(Entry, &str)>> {
+fn next_entry(line: &str) -> Result<Option<(ListEntry, &str)>> {
     let line = line.trim_start_matches(|letter| is_separator(letter) || is_padding(letter));
     if line.is_empty() {
         return Ok(None);
@@ -115,7 +115,7 @@ fn next_entry(line: &str) -> Result<Option<(Entry, &str)>> {
     {
         let line = &line[PATTERN_PREFIX.len()..];
         let (pattern, rest) = line.split_at(pattern_end(line));
-        return Ok(Some((Entry::Pattern(limited(bare(pattern), MAX_FORMULA_BYTES)?), rest)));
+        return Ok(Some((ListEntry::Pattern(limited(bare(pattern), MAX_FORMULA_BYTES)?), rest)));
     }
     let name_end = line.find(|letter| is_separator(letter) || is_padding(letter) || letter == '=');
     let (name, rest) = line.split_at(name_end.unwrap_or(line.len()));
@@ -123,10 +123,10 @@ fn next_entry(line: &str) -> Result<Option<(Entry, &str)>> {
     Ok(Some(match rest.trim_start_matches(' ').strip_prefix('=') {
         Some(rest) => {
             let (text, rest) = rest.split_at(rest.find(is_separator).unwrap_or(rest.len()));
-            (Entry::Formula { name, text: limited(bare(text), MAX_FORMULA_BYTES)? }, rest)
+            (ListEntry::Formula { name, text: limited(bare(text), MAX_FORMULA_BYTES)? }, rest)
         }
-        None if name.eq_ignore_ascii_case("all") => (Entry::All, rest),
-        None => (Entry::Name(name), rest),
+        None if name.eq_ignore_ascii_case("all") => (ListEntry::All, rest),
+        None => (ListEntry::Name(name), rest),
     }))
 }
 
@@ -163,17 +163,17 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    fn name(text: &str) -> Entry {
-        Entry::Name(text.into())
+    fn name(text: &str) -> ListEntry {
+        ListEntry::Name(text.into())
     }
 
     #[test]
     fn reads_each_kind_of_entry() {
         let entries =
             read(b"a, ALL;regex:^(?:x|y){1,2}$,ipc = (a + b) / c :A,, 'd' e # f").unwrap();
-        let formula = Entry::Formula { name: "ipc".into(), text: "(a + b) / c".into() };
-        let pattern = Entry::Pattern("^(?:x|y){1,2}$".into());
-        assert_eq!(entries, [name("a"), Entry::All, pattern, formula, name("d"), name("e")]);
+        let formula = ListEntry::Formula { name: "ipc".into(), text: "(a + b) / c".into() };
+        let pattern = ListEntry::Pattern("^(?:x|y){1,2}$".into());
+        assert_eq!(entries, [name("a"), ListEntry::All, pattern, formula, name("d"), name("e")]);
     }
 
     #[test]
@@ -218,7 +218,7 @@ mod tests {
         #[test]
         fn any_text_gives_bare_names(text in "[a-c=,:;'\" \n(){}\\\\é#]{0,60}|\\PC{0,60}") {
             for entry in parse(&text).unwrap() {
-                if let Entry::Name(name) = entry {
+                if let ListEntry::Name(name) = entry {
                     prop_assert!(!name.is_empty() && !name.contains(|c| is_separator(c) || is_padding(c)));
                 }
             }

@@ -3,13 +3,14 @@
 pub mod filters;
 pub mod job;
 pub mod list;
+pub mod sets;
 pub mod variables;
 
-use crate::catalog::sets::Set;
 use crate::error::{Error, Result};
 use filters::Filters;
-use list::Entry;
+use list::ListEntry;
 use nvcd_records::Per;
+use sets::Set;
 use std::time::Duration;
 use variables::{Variables, described};
 
@@ -19,8 +20,8 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(5);
 /// Which counters, and how to get them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
-    pub events: Vec<Entry>,
-    pub metrics: Vec<Entry>,
+    pub events: Vec<ListEntry>,
+    pub metrics: Vec<ListEntry>,
     pub sets: Vec<Set>,
     pub per: Per,
     pub engine: Option<EngineKind>,
@@ -69,16 +70,17 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn read(given: &Variables) -> Result<Self> {
-        let request = Request::read(given)?;
+    pub fn read(variables: &Variables) -> Result<Self> {
+        let request = Request::read(variables)?;
         let seconds = |text: &str| {
             Duration::try_from_secs_f64(text.parse().ok().filter(|&it| it <= 1e6)?).ok()
         };
         let microseconds = |text: &str| {
             text.parse().ok().filter(|it| (10..=100_000).contains(it)).map(Duration::from_micros)
         };
-        let pass =
-            given.number(variables::PASS, 1)?.map(|pass| u32::try_from(pass).unwrap_or(u32::MAX));
+        let pass = variables
+            .number(variables::PASS, 1)?
+            .map(|pass| u32::try_from(pass).unwrap_or(u32::MAX));
         if pass.is_some() && request.passes != Some(Passes::Rerun) {
             return Err(Error::Request(format!(
                 "{} needs --passes rerun",
@@ -86,16 +88,16 @@ impl Settings {
             )));
         }
         Ok(Self {
-            filters: Filters::read(given, request.per)?,
+            filters: Filters::read(variables, request.per)?,
             request,
             pass,
-            interval: given.parsed(
+            interval: variables.parsed(
                 variables::INTERVAL,
                 "from 10 to 100000 microseconds",
                 microseconds,
             )?,
-            strict_threads: given.switch(variables::STRICT_THREADS)?.unwrap_or(false),
-            wait: given
+            strict_threads: variables.switch(variables::STRICT_THREADS)?.unwrap_or(false),
+            wait: variables
                 .parsed(variables::WAIT, "a number of seconds", seconds)?
                 .unwrap_or(DEFAULT_WAIT),
         })
@@ -103,10 +105,10 @@ impl Settings {
 }
 
 impl Request {
-    pub fn read(given: &Variables) -> Result<Self> {
-        let events = read_list(given, variables::EVENTS)?;
-        let metrics = read_list(given, variables::METRICS)?;
-        let mut set_names = given.text(variables::SET).unwrap_or_default();
+    pub fn read(variables: &Variables) -> Result<Self> {
+        let events = read_list(variables, variables::EVENTS)?;
+        let metrics = read_list(variables, variables::METRICS)?;
+        let mut set_names = variables.text(variables::SET).unwrap_or_default();
         let is_chosen = !(events.is_empty()
             && metrics.is_empty()
             && set_names.trim_matches([',', ' ']).is_empty());
@@ -114,7 +116,7 @@ impl Request {
             set_names = DEFAULT_SET.into();
         }
         let set_names = set_names.split(',').map(str::trim).filter(|name| !name.is_empty());
-        let sets = set_names.map(|name| Set::find(name, given)).collect::<Result<_>>()?;
+        let sets = set_names.map(|name| Set::find(name, variables)).collect::<Result<_>>()?;
 
         let per = [("launch", Per::Launch), ("region", Per::Region), ("line", Per::Line)];
         let engines = [
@@ -125,11 +127,11 @@ impl Request {
         let passes =
             [("replay", Passes::Replay), ("rotate", Passes::Rotate), ("rerun", Passes::Rerun)];
         let (per, passes) = (
-            given.choice(variables::PER, &per)?.unwrap_or_default(),
-            given.choice(variables::PASSES, &passes)?,
+            variables.choice(variables::PER, &per)?.unwrap_or_default(),
+            variables.choice(variables::PASSES, &passes)?,
         );
-        let mut engine = given.choice(variables::ENGINE, &engines)?.flatten();
-        if given.switch(variables::TIMELINE)? == Some(true) {
+        let mut engine = variables.choice(variables::ENGINE, &engines)?.flatten();
+        if variables.switch(variables::TIMELINE)? == Some(true) {
             if engine == Some(EngineKind::Range) || per == Per::Region {
                 let cure = "It samples each launch, and `nvcd-report --by region` adds them up";
                 return Err(Error::Request(format!(
@@ -148,8 +150,8 @@ impl Request {
     }
 }
 
-fn read_list(given: &Variables, name: &str) -> Result<Vec<Entry>> {
-    let Some(value) = given.raw(name) else { return Ok(Vec::new()) };
+fn read_list(variables: &Variables, name: &str) -> Result<Vec<ListEntry>> {
+    let Some(value) = variables.raw(name) else { return Ok(Vec::new()) };
     let entries = list::read(value.as_encoded_bytes())?;
     if entries.is_empty() {
         return Err(Error::Request(format!(

@@ -61,6 +61,10 @@ impl Variables {
         self.0.get(name).map(OsString::as_os_str)
     }
 
+    pub fn cupti_path(&self) -> Option<&Path> {
+        self.raw(CUPTI_PATH).filter(|path| !path.is_empty()).map(Path::new)
+    }
+
     /// Trimmed. An empty one counts as unset.
     pub fn text(&self, name: &str) -> Option<String> {
         Some(self.raw(name)?.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
@@ -84,7 +88,7 @@ impl Variables {
             Some((name, text.lines().map(line).collect::<Vec<String>>().join("\n").into()))
         };
         let set = |name: &str| {
-            let file = absolute(Path::new(name)).filter(|_| crate::catalog::sets::is_path(name));
+            let file = absolute(Path::new(name)).filter(|_| super::sets::is_path(name));
             file.map_or(name.into(), |file| file.display().to_string())
         };
         let sets = self

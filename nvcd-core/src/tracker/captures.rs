@@ -1,7 +1,7 @@
 //! Graph captures in progress. Starting the profiler or waiting for the GPU would break one.
 
-use crate::cupti::Driver;
-use crate::cupti::driver::Stream;
+use crate::cuda::Driver;
+use crate::cuda::driver::Stream;
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 

@@ -5,7 +5,7 @@ use super::meter::Meter;
 use super::regions::Visit;
 use super::select::Selector;
 use super::{Tracker, libnvcd};
-use crate::cupti::{Context, is_before_turing, nvml};
+use crate::cuda::{Context, is_before_turing, nvml};
 use crate::engine::{Setup, default_interval};
 use crate::error::{Error, Result};
 use crate::os;
@@ -25,7 +25,7 @@ pub const CAPTURING: &str = "a graph was being captured meanwhile";
 
 pub struct Device {
     pub info: nvcd_records::Device,
-    pub is_taken: bool,
+    pub is_selected: bool,
     /// Launches that are inside the driver without holding the state's lock.
     pub in_flight: AtomicUsize,
     /// The measured launch that is inside the driver, and since when.
@@ -57,9 +57,9 @@ pub struct State {
 pub type Guard = parking_lot::MappedMutexGuard<'static, State>;
 
 impl Device {
-    pub fn new(info: nvcd_records::Device, is_taken: bool) -> Self {
+    pub fn new(info: nvcd_records::Device, is_selected: bool) -> Self {
         let (in_flight, running, counts_everything, is_crowded, state) = Default::default();
-        Self { info, is_taken, in_flight, running, counts_everything, is_crowded, state }
+        Self { info, is_selected, in_flight, running, counts_everything, is_crowded, state }
     }
 
     pub fn look_for_others(&self) -> bool {

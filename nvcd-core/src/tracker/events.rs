@@ -3,8 +3,8 @@
 use super::device::Device;
 use super::launches::Flight;
 use super::{TRACKER, Tracker, ownership};
-use crate::cupti::Context;
-use crate::cupti::callbacks::{Event, LaunchCall};
+use crate::cuda::Context;
+use crate::cuda::events::{Event, LaunchInfo};
 use crate::engine::Other;
 use crate::request::EngineKind;
 use std::cell::{Cell, RefCell};
@@ -23,7 +23,7 @@ thread_local! {
 
 pub fn listen(event: Event) {
     if let Some(tracker) = TRACKER.get() {
-        crate::entry::guarded(|| tracker.handle(event));
+        crate::os::guarded(|| tracker.handle(event));
     }
 }
 
@@ -94,7 +94,7 @@ impl Tracker {
         }
     }
 
-    fn launching(&'static self, call: &LaunchCall) {
+    fn launching(&'static self, call: &LaunchInfo) {
         // With no context the driver rejects the launch.
         if let Some(device) = self.device_of(call.context) {
             let flight = Flight::begin(self, device, call);

@@ -30,11 +30,11 @@ static OUTER: Mutex<Option<(Output, u64)>> = Mutex::new(None);
 
 /// `choices` are variables with their values.
 pub fn begin_excerpt(choices: &[(String, std::ffi::OsString)]) -> Result<()> {
-    let given = variables_for(choices)?;
-    let request = read_request(&given)?;
+    let variables = variables_for(choices)?;
+    let request = read_request(&variables)?;
     let no_folder =
         || Error::Request(format!("{} must name a folder for the records", variables::OUTPUT));
-    let folder = job::output_folder(&given)?.ok_or_else(no_folder)?;
+    let folder = job::output_folder(&variables)?.ok_or_else(no_folder)?;
     if job::resident_run(&folder).is_some() {
         return Err(Error::Request(format!(
             "{} already holds a run. Choose another folder",
@@ -47,7 +47,7 @@ pub fn begin_excerpt(choices: &[(String, std::ffi::OsString)]) -> Result<()> {
             "a measurement is running already, and they do not nest. Use a region inside it".into(),
         ));
     }
-    let tracker = subscribe(&given, Arrival::ForExcerpt)?;
+    let tracker = subscribe(&variables, Arrival::ForExcerpt)?;
     if !tracker.is_watching() {
         super::ownership::open_visits().iter().for_each(|visit| visit.note_unwatched());
     }
@@ -56,7 +56,7 @@ pub fn begin_excerpt(choices: &[(String, std::ffi::OsString)]) -> Result<()> {
     *tracker.excerpt_request.write() = Some(request);
     let opened = tracker
         .check_request()
-        .and_then(|()| Output::in_folder(&folder, tracker.header(&given, request.per)));
+        .and_then(|()| Output::in_folder(&folder, tracker.header(&variables, request.per)));
     let own = opened.inspect_err(|_| tracker.leave_excerpt(std::mem::take(&mut states)))?;
     *outer = Some((
         std::mem::replace(&mut tracker.output(), own),
@@ -83,7 +83,7 @@ pub fn end_at_exit(tracker: &Tracker) {
 
 /// The environment, with `choices` in place of whatever it says to measure.
 fn variables_for(choices: &[(String, std::ffi::OsString)]) -> Result<Variables> {
-    let mut given = Variables::from_environment();
+    let mut variables = Variables::from_environment();
     let of_another_run = [
         variables::TIMELINE,
         variables::PASS,
@@ -91,7 +91,7 @@ fn variables_for(choices: &[(String, std::ffi::OsString)]) -> Result<Variables> 
         variables::RUN_ID,
         job::INHERITED_RUN,
     ];
-    CHOICES.iter().chain(&of_another_run).for_each(|name| given.remove(name));
+    CHOICES.iter().chain(&of_another_run).for_each(|name| variables.remove(name));
     for (name, value) in choices {
         if !CHOICES.contains(&&**name) {
             return Err(Error::Request(format!(
@@ -99,18 +99,18 @@ fn variables_for(choices: &[(String, std::ffi::OsString)]) -> Result<Variables> 
                 CHOICES.join(", ")
             )));
         }
-        given.set(name, value);
+        variables.set(name, value);
     }
     // Each is a run of its own, even within one job.
     let alone = job::run_id(&Variables::default());
-    given.set(variables::RUN_ID, alone);
-    Ok(given)
+    variables.set(variables::RUN_ID, alone);
+    Ok(variables)
 }
 
 /// The same one for the same request, so that its plans are made once.
-fn read_request(given: &Variables) -> Result<&'static Request> {
+fn read_request(variables: &Variables) -> Result<&'static Request> {
     static KNOWN: Mutex<Vec<&'static Request>> = Mutex::new(Vec::new());
-    let request = Request::read(given)?;
+    let request = Request::read(variables)?;
     if request.passes == Some(Passes::Rerun) || request.per == Per::Line {
         return Err(Error::Request(
             "rerun and measuring per line need the program from its start. Use nvcd-run".into(),

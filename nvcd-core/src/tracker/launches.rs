@@ -5,7 +5,7 @@ use super::ledger::{Entry, Share};
 use super::regions::Place;
 use super::select::{Kernel, Verdict};
 use super::{Tracker, libnvcd, ownership};
-use crate::cupti::callbacks::{LaunchCall, LaunchKind};
+use crate::cuda::events::{LaunchInfo, LaunchKind};
 use crate::engine::{Other, Work, refusal};
 use crate::request::EngineKind;
 use nvcd_records::{Per, Reason, Shape, Skip};
@@ -40,7 +40,7 @@ enum Route {
 }
 
 impl Flight {
-    pub fn begin(tracker: &'static Tracker, device: &'static Device, call: &LaunchCall) -> Self {
+    pub fn begin(tracker: &'static Tracker, device: &'static Device, call: &LaunchInfo) -> Self {
         let is_captured = tracker.captures.holds(tracker.driver, call.stream);
         let place = ownership::place_of_work(device.info.ordinal, !tracker.settings.strict_threads);
         place.visits.iter().for_each(|visit| _ = visit.devices.insert(device.info.ordinal));
@@ -50,7 +50,7 @@ impl Flight {
         let unjudged = |skip| Verdict { skip: Some(skip), closes_window: false };
         let Verdict { skip, closes_window } = match () {
             () if is_captured => unjudged(CAPTURED),
-            () if !device.is_taken => unjudged(Skip::Filtered),
+            () if !device.is_selected => unjudged(Skip::Filtered),
             () => {
                 state.replan_for_libnvcd();
                 state.selector.judge(tracker, kernel, call.shape, &place)
@@ -178,7 +178,7 @@ impl Flight {
 impl State {
     fn admit_alone(
         &mut self,
-        call: &LaunchCall,
+        call: &LaunchInfo,
         work: Work,
         kernel: &Kernel,
     ) -> Result<(), Reason> {
@@ -201,7 +201,7 @@ impl State {
         self.with_meter(|meter| meter.engine.open(work))
     }
 
-    fn admit_to_timeline(&mut self, call: &LaunchCall, work: Work) -> Result<(), Reason> {
+    fn admit_to_timeline(&mut self, call: &LaunchInfo, work: Work) -> Result<(), Reason> {
         let is_running = self.meter.as_ref().is_some_and(|meter| meter.is_tracing)
             && self.tracker.stopped.get().is_none();
         if is_running {
@@ -214,7 +214,7 @@ impl State {
     fn admit_to_segment(
         &mut self,
         n: u64,
-        call: &LaunchCall,
+        call: &LaunchInfo,
         kernel: &'static Kernel,
         place: &Arc<Place>,
     ) -> Result<u64, Reason> {

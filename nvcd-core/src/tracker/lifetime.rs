@@ -4,11 +4,11 @@ use super::device::{Device, FLUSH_PERIOD};
 use super::messages::say_fault;
 use super::output::Output;
 use super::{Captures, TRACKER, Tracker, events, libnvcd, ownership, say_once, warn};
-use crate::cupti::activity::{Traced, Tracing};
-use crate::cupti::{Cupti, Driver};
-use crate::entry::guarded;
+use crate::cuda::cupti::activity::{Traced, Tracing};
+use crate::cuda::{Cupti, Driver};
 use crate::error::{Error, Result};
 use crate::os;
+use crate::os::guarded;
 use crate::request::variables::{self, Variables};
 use crate::request::{EngineKind, Passes, Settings, job};
 use nvcd_records::names::{demangle, function_name, shorten};
@@ -38,14 +38,14 @@ static STARTING: Mutex<()> = Mutex::new(());
 pub fn start(arrival: Arrival) {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        let given = Variables::from_environment();
+        let variables = Variables::from_environment();
         if arrival == Arrival::WithCuda {
             os::watch_forks();
         }
-        if let Err(error) = subscribe(&given, arrival) {
+        if let Err(error) = subscribe(&variables, arrival) {
             say_fault(&error);
-            if let Ok(Some(folder)) = job::output_folder(&given) {
-                let mut output = Output::open(Some(&folder), header(&given));
+            if let Ok(Some(folder)) = job::output_folder(&variables) {
+                let mut output = Output::open(Some(&folder), header(&variables));
                 output.write(&Record::Fault(error.to_string()));
                 output.close(0);
             }
@@ -54,25 +54,25 @@ pub fn start(arrival: Arrival) {
 }
 
 /// Does nothing if the tracker is there already.
-pub(super) fn subscribe(given: &Variables, arrival: Arrival) -> Result<&'static Tracker> {
+pub(super) fn subscribe(variables: &Variables, arrival: Arrival) -> Result<&'static Tracker> {
     let _alone = STARTING.lock();
     if let Some(tracker) = TRACKER.get() {
         return Ok(tracker);
     }
     let measures_throughout = arrival != Arrival::ForExcerpt;
-    let settings = Settings::read(given)?;
+    let settings = Settings::read(variables)?;
     if settings.request.passes == Some(Passes::Rerun) && settings.pass.is_none() {
         return Err(Error::Request(format!(
             "only nvcd-run can run a program again. Use it, or choose one pass with {}",
             variables::PASS
         )));
     }
-    let folder = job::output_folder(given)?;
+    let folder = job::output_folder(variables)?;
     let driver = Driver::get()?;
-    let cupti = Cupti::get(Some(driver))?;
+    let cupti = Cupti::get(Some(driver), variables.cupti_path())?;
     let subscription = cupti.subscribe(events::listen)?;
     if settings.request.engine == Some(EngineKind::Timeline)
-        && settings.filters.takes_rank(job::rank(given))
+        && settings.filters.selects_rank(job::rank(variables))
     {
         // From the start and for good, since a graph has to be instantiated under it.
         std::mem::forget(Tracing::start(cupti, Traced::ConcurrentKernels));
@@ -81,7 +81,7 @@ pub(super) fn subscribe(given: &Variables, arrival: Arrival) -> Result<&'static 
         subscription.follow_cubins()?;
     }
     Ok(TRACKER.get_or_init(|| Tracker {
-        given: given.clone(),
+        variables: variables.clone(),
         is_profiling: AtomicBool::new(settings.filters.from_start && measures_throughout),
         settings,
         folder,
@@ -102,21 +102,21 @@ pub(super) fn subscribe(given: &Variables, arrival: Arrival) -> Result<&'static 
     }))
 }
 
-fn header(given: &Variables) -> Header {
+fn header(variables: &Variables) -> Header {
     let program = std::env::args_os().next().unwrap_or_default();
     let text =
         |(name, value): (&str, &std::ffi::OsStr)| (name.into(), value.to_string_lossy().into());
     Header {
         format: FORMAT_VERSION,
         nvcd: env!("CARGO_PKG_VERSION").into(),
-        run: job::run_id(given),
+        run: job::run_id(variables),
         host: os::host_name(),
         pid: std::process::id(),
-        rank: job::rank(given),
+        rank: job::rank(variables),
         program: Path::new(&program).file_name().unwrap_or_default().to_string_lossy().into(),
-        engine: given.text(variables::ENGINE).unwrap_or("auto".into()),
-        request: given.own().map(text).collect(),
-        pass: given.text(variables::PASS).and_then(|pass| pass.parse().ok()),
+        engine: variables.text(variables::ENGINE).unwrap_or("auto".into()),
+        request: variables.own().map(text).collect(),
+        pass: variables.text(variables::PASS).and_then(|pass| pass.parse().ok()),
         ..Header::default()
     }
 }
@@ -126,16 +126,19 @@ impl Tracker {
         if !self.measures_throughout {
             return Output::unwanted();
         }
-        Output::open(self.folder.as_deref(), self.header(&self.given, self.settings.request.per))
+        Output::open(
+            self.folder.as_deref(),
+            self.header(&self.variables, self.settings.request.per),
+        )
     }
 
-    pub(super) fn header(&self, given: &Variables, per: Per) -> Header {
+    pub(super) fn header(&self, variables: &Variables, per: Per) -> Header {
         Header {
             driver: self.driver.version,
             cupti: self.cupti.version(),
             devices: self.devices().iter().map(|device| device.info.clone()).collect(),
             per,
-            ..header(given)
+            ..header(variables)
         }
     }
 
@@ -161,10 +164,10 @@ impl Tracker {
                     os::unlock_gpus();
                 }
             });
-            let takes_rank = filters.takes_rank(job::rank(&self.given));
+            let selects_rank = filters.selects_rank(job::rank(&self.variables));
             let device = |info| {
-                let is_taken = takes_rank && filters.takes_device(&info);
-                Device::new(info, is_taken)
+                let is_selected = selects_rank && filters.selects_device(&info);
+                Device::new(info, is_selected)
             };
             all.into_iter().map(device).collect()
         });
@@ -173,6 +176,9 @@ impl Tracker {
     }
 
     fn tick(&'static self) {
+        if os::has_panicked() {
+            let _ = self.stopped.set("nvcd failed".into());
+        }
         for device in self.devices() {
             if let Some(mut state) =
                 device.lock_within(TICK / 8).filter(|_| self.stopped.get().is_none())
@@ -258,7 +264,7 @@ pub fn write_end_mark() {
 }
 
 /// The program wants CUPTI's one subscription for itself, and its work comes first.
-pub fn give_way(to: &str) {
+pub fn release_cupti(to: &str) {
     let Some(tracker) = TRACKER.get() else { return };
     let Some(subscription) = tracker.subscription.lock().take() else { return };
     tracker.finish("the program took CUPTI for itself");

@@ -105,10 +105,10 @@ impl Tracker {
 
     /// Per region each such visit is a result. Per launch, one shows that the region exists.
     fn record_empty(&self, place: &Place) {
-        let is_taken = self.is_in_excerpt()
-            || (self.is_profiling.load(Ordering::Relaxed) && self.takes_place(place));
+        let is_selected = self.is_in_excerpt()
+            || (self.is_profiling.load(Ordering::Relaxed) && self.selects_place(place));
         let mut output = self.output();
-        if is_taken
+        if is_selected
             && self.stopped.get().is_none()
             && (self.is_per_region() || !output.knows(place.region))
         {

@@ -1,7 +1,7 @@
 //! An engine on its context, and the bounded wait for that context to be idle.
 
-use crate::cupti::driver::Marker;
-use crate::cupti::{Context, Driver};
+use crate::cuda::driver::Marker;
+use crate::cuda::{Context, Driver};
 use crate::engine::{Engine, Setup};
 use crate::error::Result;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -19,12 +19,12 @@ mod segments;
 mod select;
 
 pub use excerpt::{begin_excerpt, end_excerpt};
-pub use lifetime::{Arrival, give_way, start, write_end_mark};
+pub use lifetime::{Arrival, release_cupti, start, write_end_mark};
 pub use marks::{begin, end, values};
 pub use regions::{Kind, Visit};
 
-use crate::cupti::callbacks::Subscription;
-use crate::cupti::{Cupti, Driver};
+use crate::cuda::cupti::callbacks::Subscription;
+use crate::cuda::{Cupti, Driver};
 use crate::request::variables::Variables;
 use crate::request::{Request, Settings};
 use captures::Captures;
@@ -41,7 +41,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 static TRACKER: OnceLock<Tracker> = OnceLock::new();
 
 pub struct Tracker {
-    given: Variables,
+    variables: Variables,
     settings: Settings,
     folder: Option<PathBuf>,
     driver: &'static Driver,
@@ -114,12 +114,5 @@ pub fn flush() {
             },
         );
         tracker.output().flush();
-    }
-}
-
-/// After a fault in nvcd itself.
-pub fn stop(why: &'static str) {
-    if let Some(tracker) = TRACKER.get() {
-        let _ = tracker.stopped.set(why.into());
     }
 }

@@ -46,7 +46,7 @@ impl Drop for Reaper {
         if crate::os::thread_id() == std::process::id() {
             return;
         }
-        crate::entry::guarded(|| {
+        crate::os::guarded(|| {
             while let Some(visit) = own_visits().pop() {
                 super::warn(
                     "a thread ended with a region open, which was ended there. Only the thread that begins a region can end it",

@@ -2,7 +2,7 @@
 
 use super::{Tracker, libnvcd};
 use crate::catalog::Chip;
-use crate::cupti::Context;
+use crate::cuda::Context;
 use crate::error::Result;
 use crate::plan::{Options, Schedule, group_file};
 use crate::request::{job, variables};
@@ -83,9 +83,9 @@ impl Tracker {
 
     fn schedule(&self, chip: &Chip, now: Circumstances) -> Result<Schedule> {
         let folder =
-            self.given.raw(variables::GROUPS).filter(|_| !self.is_in_excerpt()).map(Path::new);
+            self.variables.raw(variables::GROUPS).filter(|_| !self.is_in_excerpt()).map(Path::new);
         let groups = folder.and_then(|folder| {
-            group_file::read(&group_file::of_run(folder, &job::run_id(&self.given), &chip.name))
+            group_file::read(&group_file::of_run(folder, &job::run_id(&self.variables), &chip.name))
         });
         let options = Options {
             rollups: true,
@@ -94,7 +94,7 @@ impl Tracker {
             progress: None,
         };
         let schedule = Schedule::new(chip, self.request(), options)?;
-        if job::rank(&self.given).unwrap_or(0) == 0 {
+        if job::rank(&self.variables).unwrap_or(0) == 0 {
             schedule.advice.iter().for_each(|advice| super::say_once(advice.to_string()));
         }
         Ok(schedule)

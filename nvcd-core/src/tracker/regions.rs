@@ -17,7 +17,7 @@ pub struct Region {
     pub id: u32,
     pub parent: Option<&'static Region>,
     pub name: Box<str>,
-    pub is_taken: OnceLock<bool>,
+    pub is_selected: OnceLock<bool>,
     /// Visits that launched something, for sampling per region.
     pub visits: AtomicU64,
 }

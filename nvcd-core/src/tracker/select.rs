@@ -2,7 +2,7 @@
 
 use super::regions::{Place, as_text};
 use super::{Tracker, libnvcd};
-use crate::cupti::callbacks::{LaunchCall, LaunchKind};
+use crate::cuda::events::{LaunchInfo, LaunchKind};
 use nvcd_records::{Per, Shape, Skip};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering;
@@ -17,7 +17,7 @@ pub struct Kernel {
     pub is_graph: bool,
     /// It waits for kernels elsewhere, so running it alone or twice may hang.
     pub communicates: bool,
-    is_taken: bool,
+    is_selected: bool,
 }
 
 #[derive(Default)]
@@ -35,7 +35,7 @@ pub struct Verdict {
 }
 
 impl Selector {
-    pub fn kernel(&mut self, tracker: &Tracker, call: &LaunchCall) -> &'static Kernel {
+    pub fn kernel(&mut self, tracker: &Tracker, call: &LaunchInfo) -> &'static Kernel {
         let LaunchKind::Graph { handle } = call.kind else {
             if let Some(known) = self.kernels.get(call.name) {
                 return known;
@@ -72,9 +72,9 @@ impl Selector {
         }
         let filters = &tracker.settings.filters;
         let filtered = Verdict { skip: Some(Skip::Filtered), closes_window: false };
-        if !kernel.is_taken
+        if !kernel.is_selected
             || !tracker.is_profiling.load(Ordering::Relaxed)
-            || !tracker.takes_place(place)
+            || !tracker.selects_place(place)
         {
             return filtered;
         }
@@ -108,10 +108,10 @@ impl Selector {
 }
 
 impl Tracker {
-    pub(super) fn takes_place(&self, place: &Place) -> bool {
+    pub(super) fn selects_place(&self, place: &Place) -> bool {
         let (filters, region) = (&self.settings.filters, place.region);
         (!filters.picks_regions()
-            || *region.is_taken.get_or_init(|| filters.takes_region(&region.path())))
+            || *region.is_selected.get_or_init(|| filters.selects_region(&region.path())))
             && (!libnvcd::prints_lines(self) || place.libnvcd_visit().is_some())
     }
 }
@@ -122,6 +122,6 @@ fn define(tracker: &Tracker, name: String, is_graph: bool) -> &'static Kernel {
         ["ncclKernel", "ncclDevKernel", "ncclSymDevKernel", "ncclSymkDevKernel", "nvshmem"]
             .iter()
             .any(|mark| name.contains(mark));
-    let is_taken = tracker.settings.filters.takes_kernel(&name);
-    Box::leak(Box::new(Kernel { id, name, is_graph, communicates, is_taken }))
+    let is_selected = tracker.settings.filters.selects_kernel(&name);
+    Box::leak(Box::new(Kernel { id, name, is_graph, communicates, is_selected }))
 }

@@ -694,6 +694,8 @@ pub struct Driver {
         Result<unsafe extern "C" fn(ctx: CUcontext) -> CUresult, ::libloading::Error>,
     pub cuCtxPopCurrent_v2:
         Result<unsafe extern "C" fn(pctx: *mut CUcontext) -> CUresult, ::libloading::Error>,
+    pub cuCtxGetCurrent:
+        Result<unsafe extern "C" fn(pctx: *mut CUcontext) -> CUresult, ::libloading::Error>,
     pub cuCtxGetDevice:
         Result<unsafe extern "C" fn(device: *mut CUdevice) -> CUresult, ::libloading::Error>,
     pub cuCtxSynchronize: Result<unsafe extern "C" fn() -> CUresult, ::libloading::Error>,
@@ -808,6 +810,7 @@ impl Driver {
         let cuCtxPushCurrent_v2 =
             unsafe { __library.get(b"cuCtxPushCurrent_v2\0") }.map(|sym| *sym);
         let cuCtxPopCurrent_v2 = unsafe { __library.get(b"cuCtxPopCurrent_v2\0") }.map(|sym| *sym);
+        let cuCtxGetCurrent = unsafe { __library.get(b"cuCtxGetCurrent\0") }.map(|sym| *sym);
         let cuCtxGetDevice = unsafe { __library.get(b"cuCtxGetDevice\0") }.map(|sym| *sym);
         let cuCtxSynchronize = unsafe { __library.get(b"cuCtxSynchronize\0") }.map(|sym| *sym);
         let cuCtxRecordEvent = unsafe { __library.get(b"cuCtxRecordEvent\0") }.map(|sym| *sym);
@@ -842,6 +845,7 @@ impl Driver {
             cuDevicePrimaryCtxRelease_v2,
             cuCtxPushCurrent_v2,
             cuCtxPopCurrent_v2,
+            cuCtxGetCurrent,
             cuCtxGetDevice,
             cuCtxSynchronize,
             cuCtxRecordEvent,
@@ -938,6 +942,9 @@ impl Driver {
     }
     pub unsafe fn cuCtxPopCurrent_v2(&self, pctx: *mut CUcontext) -> CUresult {
         unsafe { (self.cuCtxPopCurrent_v2.as_ref().expect("Expected function, got error."))(pctx) }
+    }
+    pub unsafe fn cuCtxGetCurrent(&self, pctx: *mut CUcontext) -> CUresult {
+        unsafe { (self.cuCtxGetCurrent.as_ref().expect("Expected function, got error."))(pctx) }
     }
     pub unsafe fn cuCtxGetDevice(&self, device: *mut CUdevice) -> CUresult {
         unsafe { (self.cuCtxGetDevice.as_ref().expect("Expected function, got error."))(device) }

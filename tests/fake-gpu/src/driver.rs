@@ -143,6 +143,10 @@ exports! {
         Context::from(context).map(|_| Context::shift(0, Some(context)))
     }
 
+    fn cuCtxGetCurrent(context: &mut CUcontext) {
+        is_up().map(|()| *context = Context::current().map_or(std::ptr::null_mut(), Context::handle))
+    }
+
     fn cuCtxPushCurrent_v2(context: CUcontext) {
         Context::from(context).map(|_| Context::shift(1, Some(context)))
     }

@@ -1,15 +1,15 @@
 //! Shares a sample's counts among the work that ran during it, by time.
 
-use crate::cupti::activity::Interval;
+use crate::cuda::cupti::activity::Interval;
 
 /// When work has run, in order of its start.
 #[derive(Default)]
-pub struct Schedule {
+pub struct KernelIntervals {
     /// Each with the latest end of any up to it, which bounds a search backwards.
     runs: Vec<(Interval, u64)>,
 }
 
-impl Schedule {
+impl KernelIntervals {
     pub fn add(&mut self, new: impl IntoIterator<Item = Interval>) {
         let known = self.runs.len();
         self.runs.extend(new.into_iter().map(|ran| (ran, 0)));
@@ -44,9 +44,9 @@ mod tests {
     fn shares_follow_time_and_add_up_to_the_sample() {
         let time = |start, end| Interval { start, end };
         let runs = [time(130, 140), time(0, 500), time(90, 110), time(600, 610)];
-        let mut schedule = Schedule::default();
-        schedule.add(runs);
-        assert_eq!(runs.map(|own| schedule.share(own, time(100, 180))), [0.1, 0.8, 0.1, 0.0]);
-        assert_eq!(schedule.share(runs[3], time(580, 660)), 1.0);
+        let mut intervals = KernelIntervals::default();
+        intervals.add(runs);
+        assert_eq!(runs.map(|own| intervals.share(own, time(100, 180))), [0.1, 0.8, 0.1, 0.0]);
+        assert_eq!(intervals.share(runs[3], time(580, 660)), 1.0);
     }
 }

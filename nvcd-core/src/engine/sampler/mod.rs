@@ -11,7 +11,7 @@ pub use timeline::Timeline;
 
 use super::Setup;
 use crate::catalog::sampling::{self, Sampled};
-use crate::cupti::activity::Interval;
+use crate::cuda::cupti::activity::Interval;
 use crate::error::Result;
 use nvcd_records::{DURATION, Doubt, Quality, Reading};
 use series::Sample;
@@ -34,7 +34,7 @@ struct Layout {
     /// For each of the group's counters, its place among `names`. The duration has none.
     counters: Vec<Option<(usize, Sampled)>>,
     /// The place of a counter that is 0 when no kernel runs.
-    witness: Option<usize>,
+    activity_counter: Option<usize>,
 }
 
 impl Layout {
@@ -44,19 +44,19 @@ impl Layout {
             wanted.iter().filter(|&&name| name != DURATION).map(|&name| name.into()).collect();
         let place = |name: &str| names.iter().position(|known| known == name);
         let counters = wanted.iter().map(|name| Some((place(name)?, sampling::of(name)))).collect();
-        if place(sampling::WITNESS).is_none() {
-            names.push(sampling::WITNESS.into());
+        if place(sampling::ACTIVITY_COUNTER).is_none() {
+            names.push(sampling::ACTIVITY_COUNTER.into());
             if setup.schedule.chip.configure(&names)?.passes > 1 {
                 names.pop();
             }
         }
         let is_stand_in =
             |name: &String| name.starts_with("sm") && sampling::of(name) == Sampled::Count;
-        let witness = names
+        let activity_counter = names
             .iter()
-            .position(|name| name == sampling::WITNESS)
+            .position(|name| name == sampling::ACTIVITY_COUNTER)
             .or_else(|| names.iter().position(is_stand_in));
-        Ok(Self { group, names, counters, witness })
+        Ok(Self { group, names, counters, activity_counter })
     }
 
     /// `shares` are the samples that the work ran in, each with the part of its counts that is the work's.
@@ -112,11 +112,12 @@ impl Layout {
 
     /// A stand-in, such as the warps launched, can be 0 in the middle of a kernel.
     fn shows_all_work(&self) -> bool {
-        self.witness.is_some_and(|place| self.names[place] == sampling::WITNESS)
+        self.activity_counter.is_some_and(|place| self.names[place] == sampling::ACTIVITY_COUNTER)
     }
 
     fn is_active(&self, sample: &Sample) -> bool {
-        self.witness.is_some_and(|place| sample.values[place].is_some_and(|cycles| cycles > 0.0))
+        self.activity_counter
+            .is_some_and(|place| sample.values[place].is_some_and(|cycles| cycles > 0.0))
     }
 
     /// No kernel ran, and next to nothing else happened.

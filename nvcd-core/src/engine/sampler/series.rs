@@ -1,6 +1,6 @@
 //! Evaluated samples in order of time, kept until the work in them has been read.
 
-use crate::cupti::activity::Interval;
+use crate::cuda::cupti::activity::Interval;
 use std::collections::VecDeque;
 use std::collections::vec_deque::Iter;
 

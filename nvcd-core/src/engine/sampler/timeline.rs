@@ -1,10 +1,10 @@
 //! Counters over time. Nothing waits and nothing is serialised, so a launch's values are estimates.
 
-use super::apportion::Schedule;
+use super::apportion::KernelIntervals;
 use super::series::{Sample, Series, adjoins};
-use super::stream::Stream;
+use super::stream::SampleStream;
 use super::{Layout, NO_TIMESTAMPS, SAMPLES_LOST, longer};
-use crate::cupti::activity::{self, Interval, Traced, Tracing};
+use crate::cuda::cupti::activity::{self, Interval, Traced, Tracing};
 use crate::engine::{Engine, Other, Outcome, Setup, Work};
 use crate::error::Result;
 use nvcd_records::{Quality, Reading};
@@ -41,10 +41,10 @@ struct Launch {
 pub struct Timeline {
     setup: Setup,
     layout: Layout,
-    stream: Stream,
+    stream: SampleStream,
     _tracing: Tracing,
     series: Series,
-    schedule: Schedule,
+    kernel_intervals: KernelIntervals,
     launches: VecDeque<Launch>,
     /// Samples for the records. A stretch of idle ones becomes one.
     track: Vec<Sample>,
@@ -54,10 +54,20 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(setup: Setup, group: usize) -> Result<Self> {
         let layout = Layout::new(&setup, group)?;
-        let stream = Stream::new(&setup, &layout.names, roomy)?;
+        let stream = SampleStream::new(&setup, &layout.names, roomy)?;
         let _tracing = Tracing::start(setup.cupti, Traced::ConcurrentKernels)?;
-        let (series, schedule, launches, track, outcomes) = Default::default();
-        Ok(Self { setup, layout, stream, _tracing, series, schedule, launches, track, outcomes })
+        let (series, kernel_intervals, launches, track, outcomes) = Default::default();
+        Ok(Self {
+            setup,
+            layout,
+            stream,
+            _tracing,
+            series,
+            kernel_intervals,
+            launches,
+            track,
+            outcomes,
+        })
     }
 
     fn read(&mut self, is_all_here: bool) -> Result<()> {
@@ -77,7 +87,7 @@ impl Timeline {
         // A graph's nodes come one by one, so its time can still grow.
         let growing =
             self.launches.iter_mut().filter(|launch| launch.ran.is_none() || launch.is_graph);
-        self.schedule.add(growing.filter_map(|launch| {
+        self.kernel_intervals.add(growing.filter_map(|launch| {
             let more = activity::claim(launch.correlation)?;
             let known = launch.ran.replace(launch.ran.map_or(more, |known| known.joined(more)));
             Some(Interval { start: known.map_or(more.start, |known| known.end), end: more.end })
@@ -105,7 +115,7 @@ impl Timeline {
             .map_or(self.series.reach, |launch| launch.submitted)
             .saturating_sub(GRACE);
         self.series.forget_before(needed_from);
-        self.schedule.forget_before(needed_from);
+        self.kernel_intervals.forget_before(needed_from);
         if self.series.len() > MAX_SAMPLES {
             let (mut is_odd, layout) = (false, &self.layout);
             self.series.compact(|last, next| {
@@ -121,7 +131,7 @@ impl Timeline {
         let shares: Vec<_> = self
             .series
             .touching(ran)
-            .map(|sample| (sample, self.schedule.share(ran, sample.span)))
+            .map(|sample| (sample, self.kernel_intervals.share(ran, sample.span)))
             .collect();
         let mut reading = self.layout.reading(ran, shares.iter().copied());
         let is_short =

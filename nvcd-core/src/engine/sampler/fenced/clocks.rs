@@ -1,7 +1,7 @@
 //! How the host's clock lies beside the GPU's, learnt from the kernels that have been read: one
 //! cannot start before the host lets it go, nor be seen to be over before it ends.
 
-use crate::cupti::activity::Interval;
+use crate::cuda::cupti::activity::Interval;
 
 const LEAST_KERNELS: usize = 32;
 /// In nanoseconds. The clocks drift, so only this period's kernels and the last one's count.

@@ -3,7 +3,7 @@
 use super::Fenced;
 use super::clocks::Lags;
 use super::piece::{Fence, HOST_SLACK, is_traced, slack_of};
-use crate::cupti::activity::{self, Interval};
+use crate::cuda::cupti::activity::{self, Interval};
 use crate::engine::sampler::{NO_TIMESTAMPS, SAMPLES_LOST};
 use crate::engine::{Outcome, Work};
 use crate::error::Result;
@@ -11,9 +11,9 @@ use nvcd_records::Quality;
 use std::time::Duration;
 
 /// In nanoseconds: how far around a piece of work the idle time is searched for another process's.
-const VIGIL: u64 = 2_000_000;
+const FOREIGN_SEARCH_NS: u64 = 2_000_000;
 /// How long such a sighting casts doubt.
-const SUSPICION: u64 = 1_000_000_000;
+const FOREIGN_DOUBT_NS: u64 = 1_000_000_000;
 pub const COMPACT_AT: usize = 1 << 12;
 /// A record that has not come by the time that this many later ones wait will not come.
 const MAX_PIECES: usize = 1 << 15;
@@ -23,7 +23,7 @@ const GRAPH_TIME: &str = "a graph is timed by its samples, so only to within an 
 const FOREIGN: &str = "the GPU was running something else as well, such as another process";
 
 impl Fenced {
-    /// Turns pieces into outcomes, as far as their samples and timestamps have come.
+    /// Rotation pieces into outcomes, as far as their samples and timestamps have come.
     pub(super) fn read(&mut self, is_all_here: bool) -> Result<()> {
         let interval = self.stream.interval().as_nanos() as u64;
         for sample in self.stream.fetch()? {
@@ -67,7 +67,7 @@ impl Fenced {
         if piece.after == Fence::BesideKernel && next_start.is_none() {
             return is_last_chance.then_some(Err(NO_TIMESTAMPS.into()));
         }
-        self.pace.note_work(Duration::from_nanos(ran.length()));
+        self.tuner.note_work(Duration::from_nanos(ran.length()));
         let claimed = ran.widened(slack_of(piece.work));
         let Some(cover) = self.series.cover(claimed) else {
             self.losses += usize::from(piece.opened > self.stream_began);
@@ -76,12 +76,13 @@ impl Fenced {
 
         // Only this work was given to the GPU between the two times that it was idle.
         let before = Interval {
-            start: (piece.idle_before + HOST_SLACK).max(cover.start.saturating_sub(VIGIL)),
+            start: (piece.idle_before + HOST_SLACK)
+                .max(cover.start.saturating_sub(FOREIGN_SEARCH_NS)),
             end: cover.start,
         };
         let after = Interval {
             start: cover.end,
-            end: idle_after.saturating_sub(HOST_SLACK).min(cover.end + VIGIL),
+            end: idle_after.saturating_sub(HOST_SLACK).min(cover.end + FOREIGN_SEARCH_NS),
         };
         let is_foreign = |time: Interval| {
             self.series
@@ -89,7 +90,7 @@ impl Fenced {
                 .any(|it| it.span.overlap(time) == it.span.length() && self.layout.is_active(it))
         };
         if is_foreign(before) || is_foreign(after) {
-            self.foreign_until = ran.end + SUSPICION;
+            self.foreign_until = ran.end + FOREIGN_DOUBT_NS;
         }
         let lags = Lags::of(piece.opened, ran, idle_after);
         let is_crowded = piece.is_crowded(cover, lags, self.previous_end, next_start);
@@ -128,7 +129,8 @@ impl Fenced {
         let (layout, is_spans) =
             (&self.layout, self.pieces.iter().all(|piece| piece.work == Work::Span));
         self.series.compact(|last, next| {
-            let both = Interval { start: last.span.start, end: next.span.end }.widened(VIGIL);
+            let both =
+                Interval { start: last.span.start, end: next.span.end }.widened(FOREIGN_SEARCH_NS);
             let is_near_edge = edges
                 .get(edges.partition_point(|&edge| edge < both.start))
                 .is_some_and(|&edge| edge <= both.end);

@@ -3,23 +3,23 @@
 
 mod clocks;
 mod matching;
-mod pace;
 mod phase;
 mod piece;
+mod tuner;
 
 use super::Layout;
 use super::series::Series;
-use super::stream::{EDGE_SAMPLES, Stream};
-use crate::cupti::activity::{self, Traced, Tracing};
+use super::stream::{EDGE_SAMPLES, SampleStream};
+use crate::cuda::cupti::activity::{self, Traced, Tracing};
 use crate::engine::{Engine, Other, Outcome, Setup, Work};
 use crate::error::Result;
 use clocks::Offset;
 use matching::COMPACT_AT;
-use pace::Pace;
 use phase::{Phase, Side};
 use piece::{Fence, Piece, fence_slack_of, is_traced};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
+use tuner::IntervalTuner;
 
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
 /// Sampling stops when nothing has been measured for this long.
@@ -31,8 +31,8 @@ const UNFENCED: &str = "other work came while it was still running";
 pub struct Fenced {
     setup: Setup,
     layout: Layout,
-    stream: Stream,
-    pace: Pace,
+    stream: SampleStream,
+    tuner: IntervalTuner,
     /// The longest that a sample has been. A chip with no timer can exceed the interval.
     longest_sample: u64,
     phase: Phase,
@@ -41,7 +41,7 @@ pub struct Fenced {
     tracing: Option<Tracing>,
     pieces: VecDeque<Piece>,
     /// Whether work could still share a sample with the last piece.
-    is_exposed: bool,
+    needs_fence: bool,
     /// Pieces whose samples this stream has lost.
     losses: usize,
     stream_began: u64,
@@ -56,14 +56,16 @@ impl Fenced {
     pub fn new(setup: Setup, group: usize) -> Result<Self> {
         setup.cupti.require_known_samples()?;
         let layout = Layout::new(&setup, group)?;
-        let (stream, pace) =
-            (Stream::new(&setup, &layout.names, |shortest| shortest)?, Pace::new(setup.interval));
+        let (stream, tuner) = (
+            SampleStream::new(&setup, &layout.names, |shortest| shortest)?,
+            IntervalTuner::new(setup.interval),
+        );
         let (phase, series, tracing, pieces, outcomes) = Default::default();
         Ok(Self {
             setup,
             layout,
             stream,
-            pace,
+            tuner,
             phase,
             series,
             tracing,
@@ -71,7 +73,7 @@ impl Fenced {
             outcomes,
             longest_sample: 0,
             compact_at: COMPACT_AT,
-            is_exposed: false,
+            needs_fence: false,
             losses: 0,
             stream_began: 0,
             previous_end: None,
@@ -110,8 +112,8 @@ impl Fenced {
         while began.elapsed() < length {
             std::hint::spin_loop();
         }
-        self.is_exposed = false;
-        self.pace.note_fence();
+        self.needs_fence = false;
+        self.tuner.note_fence();
         Ok((idle, early.map(|release| release.offset)))
     }
 
@@ -119,9 +121,9 @@ impl Fenced {
     fn review_interval(&mut self) -> Result<()> {
         let interval = self.stream.interval();
         let better = if self.losses >= MAX_LOSSES || self.stream.is_strained() {
-            Some(self.pace.ease(interval))
+            Some(self.tuner.back_off(interval))
         } else {
-            self.stream.cost().and_then(|cost| self.pace.review(interval, cost))
+            self.stream.cost().and_then(|cost| self.tuner.review(interval, cost))
         };
         if let Some(interval) = better {
             self.drain()?;
@@ -158,7 +160,7 @@ impl Engine for Fenced {
             .back()
             .map_or(0, |last| fence_slack_of(last.work))
             .max(fence_slack_of(work));
-        let last = match self.pieces.back().filter(|_| self.is_exposed) {
+        let last = match self.pieces.back().filter(|_| self.needs_fence) {
             Some(last) => is_traced(last.work).then_some(Side::Kernel),
             None => Some(Side::Other),
         };
@@ -184,7 +186,7 @@ impl Engine for Fenced {
             ran: None,
             doubt: None,
         });
-        self.is_exposed = true;
+        self.needs_fence = true;
         Ok(())
     }
 
@@ -193,9 +195,9 @@ impl Engine for Fenced {
         let now = self.now();
         if !ran {
             // A fence that counted on this launch's lag has to be kept again.
-            self.is_exposed =
+            self.needs_fence =
                 self.pieces.pop_back().is_some_and(|piece| piece.before == Fence::BesideKernel);
-            if let Some(last) = self.pieces.back_mut().filter(|_| self.is_exposed) {
+            if let Some(last) = self.pieces.back_mut().filter(|_| self.needs_fence) {
                 last.after = Fence::Whole;
             }
         } else if let Some(piece) = self.pieces.back_mut().filter(|piece| piece.work == Work::Span)
@@ -206,12 +208,12 @@ impl Engine for Fenced {
     }
 
     fn is_watching(&self, other: Other) -> bool {
-        self.is_exposed || (other == Other::Launch && self.tracing.is_some())
+        self.needs_fence || (other == Other::Launch && self.tracing.is_some())
     }
 
     fn pass_by(&mut self, other: Other, is_idle: bool) -> Result<()> {
-        let is_exposed = std::mem::take(&mut self.is_exposed);
-        match self.pieces.back_mut().filter(|_| is_exposed) {
+        let needs_fence = std::mem::take(&mut self.needs_fence);
+        match self.pieces.back_mut().filter(|_| needs_fence) {
             Some(last) if !is_idle => last.doubt = Some(UNFENCED),
             Some(&mut Piece { work, .. }) => {
                 let sides = is_traced(work).then_some([Side::Kernel, Side::Other]);
@@ -235,7 +237,7 @@ impl Engine for Fenced {
         if let Some(last) = self.pieces.back_mut() {
             last.idle_after.get_or_insert(if is_traced(last.work) { now + more } else { now });
         }
-        self.is_exposed = false;
+        self.needs_fence = false;
         self.stop()
     }
 

@@ -1,7 +1,7 @@
 //! Predicts when samples end, so that work waits for the next end and not for a whole interval.
 
 use super::clocks::{Clocks, Lags, Offset};
-use crate::cupti::activity::Interval;
+use crate::cuda::cupti::activity::Interval;
 
 /// In nanoseconds, between a sample's end and a kernel.
 const MARGIN: i64 = 6_000;

@@ -1,7 +1,7 @@
 //! A piece of work between two fences, and whether its samples held it alone.
 
 use super::clocks::{Lags, Offset};
-use crate::cupti::activity::Interval;
+use crate::cuda::cupti::activity::Interval;
 use crate::engine::Work;
 
 /// In nanoseconds: how far a timestamp may be from the samples' clock, if the GPU or the host took it.

@@ -5,8 +5,8 @@
 
 use super::evaluator::Batch;
 use super::pipeline::Shared;
-use crate::cupti::pm::Decoded;
-use crate::cupti::sample_image::SampleImage;
+use crate::cuda::cupti::pm::Decoded;
+use crate::cuda::cupti::sample_image::SampleImage;
 use crate::error::Result;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -19,7 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// This many late decodes in a row show that the decoder cannot keep up.
 const LATE_DECODES: u32 = 4;
 
-pub enum Order {
+pub enum DecoderCommand {
     Started,
     /// Reply once every sample has been evaluated.
     Stopped(Sender<()>),
@@ -46,7 +46,7 @@ impl Decoder {
         Self { shared, image, empties, batches, backlog: 0, late: 0, handed_over: Instant::now() }
     }
 
-    pub fn run(mut self, orders: &Receiver<Order>) -> Result<()> {
+    pub fn run(mut self, orders: &Receiver<DecoderCommand>) -> Result<()> {
         let Shared { interval, capacity, .. } = *self.shared;
         let period = (interval * (capacity / DECODES_AN_IMAGE) as u32).min(LONGEST_PAUSE);
         let mut is_sampling = false;
@@ -57,11 +57,11 @@ impl Decoder {
             } else {
                 orders.recv().map_err(Into::into)
             } {
-                Ok(Order::Started) => {
+                Ok(DecoderCommand::Started) => {
                     is_sampling = true;
                     let _ = self.batches.send(Batch::Broken(1));
                 }
-                Ok(Order::Stopped(reply)) => {
+                Ok(DecoderCommand::Stopped(reply)) => {
                     is_sampling = false;
                     while self.decode()? {}
                     self.hand_over(false);

@@ -2,7 +2,7 @@
 
 use super::pipeline::Shared;
 use super::stamps::Stamps;
-use crate::cupti::sample_image::SampleImage;
+use crate::cuda::cupti::sample_image::SampleImage;
 use crate::engine::sampler::series::Sample;
 use crate::error::Result;
 use std::sync::Arc;
@@ -16,13 +16,13 @@ pub enum Batch {
     Reply(Sender<()>),
 }
 
-pub struct Evaluator {
+pub struct ImageEvaluator {
     shared: Arc<Shared>,
     stamps: Stamps,
     broken: usize,
 }
 
-impl Evaluator {
+impl ImageEvaluator {
     pub fn new(shared: Arc<Shared>, stamps: Stamps) -> Self {
         Self { shared, stamps, broken: 0 }
     }

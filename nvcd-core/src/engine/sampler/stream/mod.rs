@@ -14,7 +14,7 @@ use std::time::Duration;
 /// Taken after a start and before a stop, so that the work between is covered.
 pub const EDGE_SAMPLES: u32 = 3;
 
-pub struct Stream {
+pub struct SampleStream {
     setup: Setup,
     names: Vec<String>,
     /// Gone from a change of interval until the next start.
@@ -23,7 +23,7 @@ pub struct Stream {
     is_running: bool,
 }
 
-impl Stream {
+impl SampleStream {
     /// If `setup` has no interval, `choose` is given the shortest that decoding is likely to keep up with.
     pub fn new(setup: &Setup, names: &[String], choose: fn(Duration) -> Duration) -> Result<Self> {
         let pipeline =

@@ -1,10 +1,10 @@
 //! The hardware's sampler at one interval, with its two threads and the images that go round them.
 
-use super::decoder::{Decoder, Order};
-use super::evaluator::Evaluator;
+use super::decoder::{Decoder, DecoderCommand};
+use super::evaluator::ImageEvaluator;
 use super::stamps::Stamps;
 use crate::catalog::sampling;
-use crate::cupti::pm::PmSampler;
+use crate::cuda::cupti::pm::PmSampler;
 use crate::engine::Setup;
 use crate::engine::sampler::series::Sample;
 use crate::error::{Error, Result};
@@ -64,7 +64,7 @@ impl Cost {
 
 pub struct Pipeline {
     shared: Arc<Shared>,
-    orders: Option<Sender<Order>>,
+    orders: Option<Sender<DecoderCommand>>,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -104,7 +104,7 @@ impl Pipeline {
         let decoder = Decoder::new(shared.clone(), image, empties, batches);
         let kinds = names.iter().map(|name| sampling::of(name)).collect();
         let stamps = Stamps::new(has_timer.then_some(interval.as_nanos() as u64), kinds);
-        let evaluator = Evaluator::new(shared.clone(), stamps);
+        let evaluator = ImageEvaluator::new(shared.clone(), stamps);
         let mut pipeline = Self { shared, orders: Some(orders), threads: Vec::new() };
         pipeline.spawn("nvcd-decode", move || decoder.run(&ordered))?;
         pipeline.spawn("nvcd-evaluate", move || evaluator.run(&batched, &emptied))?;
@@ -118,7 +118,7 @@ impl Pipeline {
     ) -> Result<()> {
         let shared = self.shared.clone();
         let thread = os::spawn_quiet(name, move || {
-            if let Some(Err(error)) = crate::entry::guarded(work) {
+            if let Some(Err(error)) = crate::os::guarded(work) {
                 shared.failure.lock().get_or_insert(error);
             }
         });
@@ -133,14 +133,14 @@ impl Pipeline {
     pub fn start(&self) -> Result<()> {
         self.shared.sampler.start()?;
         *self.shared.decoded_until.lock() = Instant::now();
-        self.order(Order::Started);
+        self.order(DecoderCommand::Started);
         Ok(())
     }
 
     pub fn stop(&mut self) -> Result<()> {
         self.shared.sampler.stop()?;
         let (reply, replied) = channel();
-        self.order(Order::Stopped(reply));
+        self.order(DecoderCommand::Stopped(reply));
         if replied.recv().is_err() {
             // A thread has failed, and leaves its reason as it ends.
             self.join();
@@ -173,7 +173,7 @@ impl Pipeline {
         Some(self.shared.decoding.get()?.max(self.shared.evaluating.get()?))
     }
 
-    fn order(&self, order: Order) {
+    fn order(&self, order: DecoderCommand) {
         // A thread that has gone has left its failure.
         let _ = self.orders.as_ref().map(|orders| orders.send(order));
     }

@@ -2,7 +2,7 @@
 //! come with no timestamps.
 
 use crate::catalog::sampling::Sampled;
-use crate::cupti::activity::Interval;
+use crate::cuda::cupti::activity::Interval;
 use crate::engine::sampler::series::Sample;
 
 /// More than the hardware's buffer can hold.

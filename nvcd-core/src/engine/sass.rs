@@ -1,14 +1,15 @@
 //! The source engine: counts for each instruction, with its source line.
 
 use super::{Engine, Other, Outcome, Setup, Work};
-use crate::cupti::Cupti;
-use crate::cupti::sass::{Address, SassCounter};
+use crate::cuda::Cupti;
+use crate::cuda::cubins::Address;
+use crate::cuda::cupti::sass::SassCounter;
 use crate::error::Result;
 use nvcd_records::{Code, Instruction, Reading};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 
-pub struct SourceEngine {
+pub struct SassEngine {
     cupti: &'static Cupti,
     counter: SassCounter,
     /// For each of the plan's counters, its place among those that the chip has.
@@ -18,7 +19,7 @@ pub struct SourceEngine {
     outcomes: VecDeque<Outcome>,
 }
 
-impl SourceEngine {
+impl SassEngine {
     pub fn new(setup: &Setup) -> Result<Self> {
         let (mut ids, mut places) = (Vec::new(), Vec::new());
         for name in setup.schedule.group(0) {
@@ -68,7 +69,7 @@ impl SourceEngine {
     }
 }
 
-impl Engine for SourceEngine {
+impl Engine for SassEngine {
     fn open(&mut self, _: Work) -> Result<()> {
         if self.counter.is_enabled { Ok(()) } else { self.counter.enable() }
     }

@@ -1,8 +1,7 @@
 //! The CUDA driver: devices, contexts, and waiting for the GPU with a limit.
 
-use super::library::loader_message;
-use super::text;
 use crate::error::{Error, Result};
+use crate::os::ffi::{loader_message, text};
 use nvcd_records::Device;
 use nvcd_sys as sys;
 use std::ptr::null_mut;
@@ -25,6 +24,17 @@ pub struct Context {
 unsafe impl Send for Context {}
 // SAFETY: as above.
 unsafe impl Sync for Context {}
+
+impl Context {
+    pub fn is_null(self) -> bool {
+        self.handle.is_null()
+    }
+
+    /// For a context that is ending, which CUPTI names by its address alone.
+    pub fn has_address_of(self, other: Self) -> bool {
+        self.handle == other.handle
+    }
+}
 
 /// A stream's handle, with the per-thread default stream told from the legacy one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,8 +1,8 @@
 //! Named sets: small data files of metrics, built in or the user's own.
 
+use super::list::read_text;
+use super::variables::{SET_PATH, Variables};
 use crate::error::{Error, Result};
-use crate::request::list::read_text;
-use crate::request::variables::{SET_PATH, Variables};
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
@@ -91,11 +91,11 @@ impl Set {
     }
 
     /// A file's path, or a name. The user's sets come before the built-in ones.
-    pub fn find(name: &str, given: &Variables) -> Result<Self> {
+    pub fn find(name: &str, variables: &Variables) -> Result<Self> {
         if is_path(name) {
             return Self::load(Path::new(name));
         }
-        let own_files = own_files(given);
+        let own_files = own_files(variables);
         if let Some(file) = own_files.iter().find(|file| name_of(file).eq_ignore_ascii_case(name)) {
             return Self::load(file);
         }
@@ -141,11 +141,15 @@ pub fn is_path(name: &str) -> bool {
 }
 
 /// The sets in NVCD_SET_PATH's folders, and then in the user's configuration.
-pub fn own_files(given: &Variables) -> Vec<PathBuf> {
-    let home = given.text("HOME").map(|home| Path::new(&home).join(".config"));
-    let configured =
-        given.text("XDG_CONFIG_HOME").map(PathBuf::from).or(home).map(|it| it.join("nvcd/sets"));
-    let folders = given.raw(SET_PATH).into_iter().flat_map(std::env::split_paths).chain(configured);
+pub fn own_files(variables: &Variables) -> Vec<PathBuf> {
+    let home = variables.text("HOME").map(|home| Path::new(&home).join(".config"));
+    let configured = variables
+        .text("XDG_CONFIG_HOME")
+        .map(PathBuf::from)
+        .or(home)
+        .map(|it| it.join("nvcd/sets"));
+    let folders =
+        variables.raw(SET_PATH).into_iter().flat_map(std::env::split_paths).chain(configured);
     let sets_in = |folder: PathBuf| {
         let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let mut files: Vec<_> =

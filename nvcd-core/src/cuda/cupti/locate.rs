@@ -14,8 +14,10 @@ const IN_A_TOOLKIT: [&str; 4] = ["extras/CUPTI/lib64", "lib64", "lib", "targets/
 const IN_SITE_PACKAGES: [&str; 2] = ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"];
 
 /// Files or bare names to try, or the reason that one is passed over.
-/// `needs_events` is asked only if its answer matters, since it may be slow.
+/// A file that the user `named` is the only one. `needs_events` may be slow, so it is asked only if
+/// its answer matters.
 pub fn candidates(
+    named: Option<&Path>,
     driver_major: Option<u32>,
     needs_events: impl Fn() -> bool,
 ) -> Vec<Result<PathBuf, String>> {
@@ -25,8 +27,8 @@ pub fn candidates(
         }
         _ => Ok(path),
     };
-    if let Some(named) = path_in(crate::request::variables::CUPTI_PATH) {
-        let file = std::path::absolute(&named).ok().filter(|file| file.is_file());
+    if let Some(named) = named {
+        let file = std::path::absolute(named).ok().filter(|file| file.is_file());
         let absent = || format!("NVCD_CUPTI_PATH is {}, which is not a file", named.display());
         return vec![file.ok_or_else(absent).and_then(vet)];
     }

@@ -1,9 +1,10 @@
 //! The PM Sampling API: the whole device's counters, at a fixed interval.
 
+use super::Cupti;
 use super::activity::Interval;
+use super::buffers::Image;
 use super::host::Config;
 use super::sample_image::SampleImage;
-use super::{Cupti, Image};
 use crate::error::{Error, Result};
 use nvcd_sys::{self as sys, CUpti_PmSampling_SetConfig_Params as SetConfig, Params};
 use parking_lot::Mutex;

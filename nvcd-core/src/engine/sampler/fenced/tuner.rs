@@ -14,21 +14,21 @@ const LONG_WORK: Duration = Duration::from_millis(5);
 const TIGHT: u32 = 112;
 const ROOMY: u32 = 145;
 
-pub struct Pace {
+pub struct IntervalTuner {
     least: Duration,
     /// Since the last change.
     fences: u32,
     /// What a shorter interval must have saved by now.
-    stake: Duration,
+    required_saving: Duration,
     is_tight: bool,
     has_long_work: bool,
 }
 
-impl Pace {
+impl IntervalTuner {
     /// An interval that was `asked` for is the shortest to be used.
     pub fn new(asked: Option<Duration>) -> Self {
         let least = asked.unwrap_or(SHORTEST);
-        Self { least, fences: 0, stake: CHANGE, is_tight: false, has_long_work: false }
+        Self { least, fences: 0, required_saving: CHANGE, is_tight: false, has_long_work: false }
     }
 
     pub fn note_fence(&mut self) {
@@ -40,9 +40,9 @@ impl Pace {
     }
 
     /// The interval to take after `interval` proved too short.
-    pub fn ease(&mut self, interval: Duration) -> Duration {
+    pub fn back_off(&mut self, interval: Duration) -> Duration {
         // A host that is short of time now and then must not make it swing to and fro.
-        self.stake = self.stake.saturating_mul(4);
+        self.required_saving = self.required_saving.saturating_mul(4);
         (self.fences, self.is_tight) = (0, false);
         longer(interval)
     }
@@ -53,7 +53,7 @@ impl Pace {
         let wanted = Duration::from_micros((cost * room / 100).as_nanos().div_ceil(1000) as u64)
             .max(self.least);
         let has_paid = wanted < interval * 15 / 16
-            && (interval - wanted).saturating_mul(self.fences) >= self.stake;
+            && (interval - wanted).saturating_mul(self.fences) >= self.required_saving;
         let needs_room = self.is_tight && self.has_long_work && wanted > interval;
         (has_paid || needs_room).then(|| {
             (self.fences, self.is_tight) = (0, !self.has_long_work);
@@ -71,37 +71,41 @@ mod tests {
     }
 
     /// How many fences it takes for a change, and to what.
-    fn first_change(pace: &mut Pace, interval: u64, cost: u64) -> Option<(u32, Duration)> {
+    fn first_change(
+        tuner: &mut IntervalTuner,
+        interval: u64,
+        cost: u64,
+    ) -> Option<(u32, Duration)> {
         (1..=1_000_000).find_map(|fences| {
-            pace.note_fence();
-            Some((fences, pace.review(us(interval), us(cost))?))
+            tuner.note_fence();
+            Some((fences, tuner.review(us(interval), us(cost))?))
         })
     }
 
     #[test]
     fn it_shortens_once_that_would_have_paid_and_then_stays() {
-        let mut pace = Pace::new(None);
-        assert_eq!(first_change(&mut pace, 76, 50), Some((10_000, us(56))));
-        assert_eq!(first_change(&mut pace, 56, 48), None);
-        assert_eq!(first_change(&mut pace, 56, 52), None);
+        let mut tuner = IntervalTuner::new(None);
+        assert_eq!(first_change(&mut tuner, 76, 50), Some((10_000, us(56))));
+        assert_eq!(first_change(&mut tuner, 56, 48), None);
+        assert_eq!(first_change(&mut tuner, 56, 52), None);
     }
 
     #[test]
     fn each_failure_makes_it_slower_to_try_again() {
-        let mut pace = Pace::new(Some(us(60)));
-        assert_eq!(pace.ease(us(60)), us(80));
-        assert_eq!(first_change(&mut pace, 80, 10), Some((40_000, us(60))));
-        assert_eq!(pace.ease(us(60)), us(80));
-        assert_eq!(first_change(&mut pace, 80, 10), Some((160_000, us(60))));
+        let mut tuner = IntervalTuner::new(Some(us(60)));
+        assert_eq!(tuner.back_off(us(60)), us(80));
+        assert_eq!(first_change(&mut tuner, 80, 10), Some((40_000, us(60))));
+        assert_eq!(tuner.back_off(us(60)), us(80));
+        assert_eq!(first_change(&mut tuner, 80, 10), Some((160_000, us(60))));
     }
 
     #[test]
     fn long_work_gets_room_at_once_and_keeps_it() {
-        let mut pace = Pace::new(None);
-        assert_eq!(first_change(&mut pace, 65, 40), Some((10_000, us(45))));
-        pace.note_work(Duration::from_millis(20));
-        assert_eq!(first_change(&mut pace, 45, 40), Some((1, us(58))));
-        assert_eq!(first_change(&mut pace, 58, 44), None);
-        assert_eq!(first_change(&mut pace, 58, 38), None);
+        let mut tuner = IntervalTuner::new(None);
+        assert_eq!(first_change(&mut tuner, 65, 40), Some((10_000, us(45))));
+        tuner.note_work(Duration::from_millis(20));
+        assert_eq!(first_change(&mut tuner, 45, 40), Some((1, us(58))));
+        assert_eq!(first_change(&mut tuner, 58, 44), None);
+        assert_eq!(first_change(&mut tuner, 58, 38), None);
     }
 }

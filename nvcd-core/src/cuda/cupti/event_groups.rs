@@ -3,8 +3,9 @@
 //! CUPTI arranges the groups itself, since it alone knows which of a metric's events must be
 //! counted together: splitting those gives a wrong value and no error.
 
+use super::Cupti;
 use super::event_tables::{fetch, number};
-use super::{Context, Cupti};
+use crate::cuda::Context;
 use crate::error::{Error, Result};
 use nvcd_sys as sys;
 use rustc_hash::FxHashMap;

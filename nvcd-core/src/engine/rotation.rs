@@ -15,7 +15,7 @@ const TURN_LENGTHS: [usize; 4] = [2, 32, 512, 2048];
 /// Beside this much work a change is cheap, however few the launches.
 const LONGEST_TURN: Duration = Duration::from_secs(10);
 
-pub struct Turns<Make> {
+pub struct Rotation<Make> {
     make: Make,
     groups: usize,
     round: usize,
@@ -32,7 +32,7 @@ struct Turn {
     began: Instant,
 }
 
-impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>>> Turns<Make> {
+impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>>> Rotation<Make> {
     /// `make` is given the group and the length of its turn.
     pub fn new(groups: usize, make: Make) -> Self {
         let (waiting, outcomes) = Default::default();
@@ -60,7 +60,7 @@ impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>>> Turns<Make> {
     }
 }
 
-impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>> + Send> Engine for Turns<Make> {
+impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>> + Send> Engine for Rotation<Make> {
     fn open(&mut self, work: Work) -> Result<()> {
         let mut turn =
             match self.turn.take_if(|turn| turn.left > 0 && turn.began.elapsed() < LONGEST_TURN) {

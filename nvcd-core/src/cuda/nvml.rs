@@ -1,6 +1,6 @@
 //! What only NVML knows. It is optional: without it there are no answers.
 
-use super::c_string;
+use crate::os::ffi::c_string;
 use libloading::Library;
 use std::ffi::{c_char, c_uint, c_void};
 use std::sync::LazyLock;

@@ -1,8 +1,9 @@
 //! Running PTX, for `nvcd-run --demo` and `nvcd-info --check`.
 
 use super::driver::Entered;
-use super::{Context, Driver, c_string};
+use super::{Context, Driver};
 use crate::error::Result;
+use crate::os::ffi::c_string;
 use std::ptr::null_mut;
 
 /// A hold on a device's primary context.

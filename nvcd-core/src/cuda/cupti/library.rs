@@ -1,34 +1,45 @@
 //! The process's one CUPTI.
 
-use super::{Driver, locate, support, text};
+use super::{locate, support};
+use crate::cuda::Driver;
 use crate::error::{Error, INSTALL_CUPTI, Result};
+use crate::os::ffi::{loader_message, text};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+static CUPTI: OnceLock<Result<&'static Cupti>> = OnceLock::new();
+
 pub struct Cupti {
-    pub(super) raw: nvcd_sys::Cupti,
+    pub(in crate::cuda) raw: nvcd_sys::Cupti,
     pub path: PathBuf,
     profiler: OnceLock<Result<()>>,
 }
 
 impl Cupti {
-    /// Finds and loads a copy that suits `driver` and the machine's GPUs, once.
-    pub fn get(driver: Option<&Driver>) -> Result<&'static Self> {
+    /// Finds and loads a copy that suits `driver` and the machine's GPUs, or else the `named` file, once.
+    pub fn get(driver: Option<&Driver>, named: Option<&Path>) -> Result<&'static Self> {
         let major = driver.map(|driver| driver.version / 1000);
-        Self::find(major, || major.is_some() && support::has_gpu_before_turing())
+        Self::find(named, major, || major.is_some() && support::has_gpu_before_turing())
     }
 
-    /// One that has the Event and Metric API, if there is one and none is loaded yet.
-    pub fn get_for_events() -> Result<&'static Self> {
-        Self::find(None, || true)
+    /// Finds a copy that has the Event and Metric API, if there is one and none is loaded yet.
+    pub fn get_for_events(named: Option<&Path>) -> Result<&'static Self> {
+        Self::find(named, None, || true)
     }
 
-    fn find(driver_major: Option<u32>, needs_events: impl Fn() -> bool) -> Result<&'static Self> {
-        static CUPTI: OnceLock<Result<&'static Cupti>> = OnceLock::new();
+    pub(super) fn loaded() -> Option<&'static Self> {
+        CUPTI.get()?.clone().ok()
+    }
+
+    fn find(
+        named: Option<&Path>,
+        driver_major: Option<u32>,
+        needs_events: impl Fn() -> bool,
+    ) -> Result<&'static Self> {
         let best = || {
             let (mut faults, mut too_old) = (String::new(), None);
-            for candidate in locate::candidates(driver_major, needs_events) {
+            for candidate in locate::candidates(named, driver_major, needs_events) {
                 match candidate.and_then(|path| Self::open(&path)) {
                     // Before CUDA 12 none has the Range Profiler, so none is better than the first.
                     Ok(cupti)
@@ -95,7 +106,7 @@ impl Cupti {
         self.profiler.get_or_init(|| start().map(drop)).clone()
     }
 
-    pub(super) fn check(&self, call: &'static str, code: u32) -> Result<()> {
+    pub(in crate::cuda) fn check(&self, call: &'static str, code: u32) -> Result<()> {
         if code == nvcd_sys::CUPTI_SUCCESS {
             return Ok(());
         }
@@ -109,12 +120,7 @@ impl Cupti {
         Err(Error::Cupti { call, code, name: format!("{name} {code}").trim().into() })
     }
 
-    pub(super) fn lacks(&self, symbol: &'static str) -> Error {
+    pub(in crate::cuda) fn lacks(&self, symbol: &'static str) -> Error {
         Error::TooOld { library: self.path.display().to_string(), symbol, cure: INSTALL_CUPTI }
     }
-}
-
-/// What `dlerror` said, which libloading keeps as the source.
-pub(super) fn loader_message(fault: &libloading::Error) -> String {
-    std::error::Error::source(fault).map_or_else(|| fault.to_string(), ToString::to_string)
 }

@@ -4,7 +4,7 @@
 //! slot. No call can read them there, and from CUPTI 13.1 none even tells of them. So that slot has to
 //! move to the image that the rest is decoded into.
 
-use super::Image;
+use super::buffers::Image;
 
 #[derive(Clone)]
 pub struct SampleImage {

@@ -1,7 +1,9 @@
 //! The Profiler Host API: a chip's metrics, their schedule, and their values. It needs no GPU.
 
-use super::{Cupti, Image, Names, c_string, text};
+use super::Cupti;
+use super::buffers::{Image, Names};
 use crate::error::Result;
+use crate::os::ffi::{c_string, text};
 use nvcd_sys as sys;
 use std::ffi::c_char;
 use std::sync::OnceLock;
@@ -15,7 +17,7 @@ pub enum Profiler {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum MetricKind {
     Counter = sys::CUPTI_METRIC_TYPE_COUNTER as isize,
     Ratio = sys::CUPTI_METRIC_TYPE_RATIO as isize,
     Throughput = sys::CUPTI_METRIC_TYPE_THROUGHPUT as isize,
@@ -93,7 +95,7 @@ impl Host {
         Ok(Self { cupti, object: made.pHostObject })
     }
 
-    pub fn base_metrics(&self, kind: Kind) -> Result<Vec<String>> {
+    pub fn base_metrics(&self, kind: MetricKind) -> Result<Vec<String>> {
         // SAFETY: the array belongs to the object, and is copied at once.
         unsafe {
             let found = call_with!(
@@ -109,7 +111,7 @@ impl Host {
     }
 
     /// Such as `.sum` and `.avg.per_second`.
-    pub fn suffixes(&self, base: &str, kind: Kind) -> Result<Vec<String>> {
+    pub fn suffixes(&self, base: &str, kind: MetricKind) -> Result<Vec<String>> {
         let base = c_string(base);
         // SAFETY: the name outlives the call. The array belongs to the object, and is copied at once.
         unsafe {

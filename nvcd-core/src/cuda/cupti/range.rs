@@ -1,8 +1,11 @@
 //! The Range Profiler API.
 
+use super::Cupti;
+use super::buffers::Image;
 use super::host::Config;
-use super::{Context, Cupti, Image, c_string};
+use crate::cuda::Context;
 use crate::error::Result;
+use crate::os::ffi::c_string;
 use nvcd_sys as sys;
 
 /// A batch's image stays under this, unless one range alone is larger.

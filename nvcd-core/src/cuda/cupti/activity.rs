@@ -115,7 +115,7 @@ unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, max_records: *
 }
 
 unsafe extern "C" fn take_back(_: sys::CUcontext, _: u32, buffer: *mut u8, _: usize, used: usize) {
-    if let Ok(cupti) = Cupti::get(None)
+    if let Some(cupti) = Cupti::loaded()
         && let Ok(next) = &cupti.raw.cuptiActivityGetNextRecord
         && !crate::os::is_forked_child()
     {

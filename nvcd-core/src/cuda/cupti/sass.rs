@@ -1,23 +1,13 @@
-//! The SASS Metrics API, which counts each instruction by patching the code, and source lines.
+//! The SASS Metrics API, which counts each instruction by patching the code.
 
-use super::{Context, Cupti, c_string, text};
+use super::Cupti;
+use crate::cuda::Context;
+use crate::cuda::cubins::Address;
 use crate::error::{Error, Result};
+use crate::os::ffi::{c_string, text};
 use nvcd_sys as sys;
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
-use std::path::Path;
 use std::ptr::null_mut;
-
-/// The loaded cubins that have line information, by checksum.
-static CUBINS: Mutex<BTreeMap<u32, Box<[u8]>>> = Mutex::new(BTreeMap::new());
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Address {
-    cubin: u32,
-    pub function: String,
-    pub offset: u32,
-}
 
 pub struct SassCounter {
     cupti: &'static Cupti,
@@ -50,55 +40,6 @@ impl Cupti {
             }) => Ok(None),
             other => Ok(Some(other?.metric.metricId)),
         }
-    }
-
-    /// The driver frees a cubin once it is loaded, so lines can be found only in a copy.
-    pub fn keep_cubin(&self, cubin: &[u8]) {
-        const SECTION: &[u8] = b".debug_line";
-        let mut params = sys::CUpti_GetCubinCrcParams {
-            size: size_of::<sys::CUpti_GetCubinCrcParams>(),
-            cubinSize: cubin.len(),
-            cubin: cubin.as_ptr().cast(),
-            cubinCrc: 0,
-        };
-        // SAFETY: each call reads within the slices that it is given.
-        unsafe {
-            let has_lines = !libc::memmem(
-                cubin.as_ptr().cast(),
-                cubin.len(),
-                SECTION.as_ptr().cast(),
-                SECTION.len(),
-            )
-            .is_null();
-            if has_lines && call!(self, cuptiGetCubinCrc(&mut params)).is_ok() {
-                CUBINS.lock().entry(params.cubinCrc as u32).or_insert_with(|| cubin.into());
-            }
-        }
-    }
-
-    /// The file and the line.
-    pub fn source_of(&self, address: &Address) -> Option<(String, u32)> {
-        let (cubins, function) = (CUBINS.lock(), c_string(&address.function));
-        let cubin = cubins.get(&address.cubin)?;
-        let mut params = sys::CUpti_GetSassToSourceCorrelationParams {
-            size: size_of::<sys::CUpti_GetSassToSourceCorrelationParams>(),
-            cubin: cubin.as_ptr().cast(),
-            cubinSize: cubin.len(),
-            functionName: function.as_ptr(),
-            pcOffset: address.offset.into(),
-            ..Default::default()
-        };
-        // SAFETY: the inputs outlive the call, and the two names that it gives are the caller's to free.
-        let [folder, file] = unsafe {
-            call!(self, cuptiGetSassToSourceCorrelation(&mut params)).ok()?;
-            [params.dirName, params.fileName].map(|name| {
-                let copy = text(name);
-                libc::free(name.cast());
-                copy
-            })
-        };
-        (params.lineNumber > 0 && !file.is_empty())
-            .then(|| (Path::new(&folder).join(file).display().to_string(), params.lineNumber))
     }
 }
 

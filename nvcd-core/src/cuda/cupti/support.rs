@@ -1,7 +1,9 @@
 //! Which chip a device is, and whether its counters can be read at all.
 
-use super::{Cupti, Driver, text};
+use super::Cupti;
+use crate::cuda::Driver;
 use crate::error::{Error, Result};
+use crate::os::ffi::text;
 use nvcd_records::Device;
 use nvcd_sys as sys;
 
@@ -13,7 +15,7 @@ pub fn is_before_turing(device: &Device) -> bool {
 
 /// Whether the machine has such a GPU. It can be asked before CUDA has started.
 pub(super) fn has_gpu_before_turing() -> bool {
-    super::nvml::compute_capabilities().iter().any(|&capability| capability < TURING)
+    crate::cuda::nvml::compute_capabilities().iter().any(|&capability| capability < TURING)
 }
 
 impl Cupti {

@@ -1,9 +1,10 @@
 //! Built-in kernels with known answers, for `nvcd-run --demo` and `nvcd-info --check`.
 
 use crate::catalog::Chip;
-use crate::cupti::kernels::Gpu;
-use crate::cupti::range::{Mode, RangeProfiler};
-use crate::cupti::{Cupti, Driver, event_groups};
+use crate::cuda::cupti::event_groups;
+use crate::cuda::cupti::range::{Mode, RangeProfiler};
+use crate::cuda::ptx::Gpu;
+use crate::cuda::{Cupti, Driver};
 use crate::error::{Error, Result};
 
 const PTX: &str = include_str!("../data/known.ptx");

@@ -1,0 +1,69 @@
+//! The program's compiled code, and the source line of an instruction in it.
+
+use super::Cupti;
+use crate::os::ffi::{c_string, text};
+use nvcd_sys as sys;
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// The loaded cubins that have line information, by checksum.
+static CUBINS: Mutex<BTreeMap<u32, Box<[u8]>>> = Mutex::new(BTreeMap::new());
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Address {
+    pub(super) cubin: u32,
+    pub function: String,
+    pub offset: u32,
+}
+
+impl Cupti {
+    /// The driver frees a cubin once it is loaded, so lines can be found only in a copy.
+    pub fn keep_cubin(&self, cubin: &[u8]) {
+        const SECTION: &[u8] = b".debug_line";
+        let mut params = sys::CUpti_GetCubinCrcParams {
+            size: size_of::<sys::CUpti_GetCubinCrcParams>(),
+            cubinSize: cubin.len(),
+            cubin: cubin.as_ptr().cast(),
+            cubinCrc: 0,
+        };
+        // SAFETY: each call reads within the slices that it is given.
+        unsafe {
+            let has_lines = !libc::memmem(
+                cubin.as_ptr().cast(),
+                cubin.len(),
+                SECTION.as_ptr().cast(),
+                SECTION.len(),
+            )
+            .is_null();
+            if has_lines && call!(self, cuptiGetCubinCrc(&mut params)).is_ok() {
+                CUBINS.lock().entry(params.cubinCrc as u32).or_insert_with(|| cubin.into());
+            }
+        }
+    }
+
+    /// The source file and line of the instruction at `address`.
+    pub fn source_of(&self, address: &Address) -> Option<(String, u32)> {
+        let (cubins, function) = (CUBINS.lock(), c_string(&address.function));
+        let cubin = cubins.get(&address.cubin)?;
+        let mut params = sys::CUpti_GetSassToSourceCorrelationParams {
+            size: size_of::<sys::CUpti_GetSassToSourceCorrelationParams>(),
+            cubin: cubin.as_ptr().cast(),
+            cubinSize: cubin.len(),
+            functionName: function.as_ptr(),
+            pcOffset: address.offset.into(),
+            ..Default::default()
+        };
+        // SAFETY: the inputs outlive the call, and the two names that it gives are the caller's to free.
+        let [folder, file] = unsafe {
+            call!(self, cuptiGetSassToSourceCorrelation(&mut params)).ok()?;
+            [params.dirName, params.fileName].map(|name| {
+                let copy = text(name);
+                libc::free(name.cast());
+                copy
+            })
+        };
+        (params.lineNumber > 0 && !file.is_empty())
+            .then(|| (Path::new(&folder).join(file).display().to_string(), params.lineNumber))
+    }
+}

@@ -1,0 +1,179 @@
+//! The driver calls that nvcd follows, and the event that each callback for one stands for.
+
+use crate::cuda::Context;
+use crate::cuda::driver::Stream;
+use crate::cuda::events::{Event, LaunchInfo, LaunchKind};
+use crate::os::ffi::c_bytes;
+use nvcd_records::Shape;
+use nvcd_sys::{self as sys, cbid};
+
+#[derive(Clone, Copy)]
+pub enum Call {
+    Launch(Launcher),
+    BeginCapture,
+    EndCapture,
+    ProfilerStart,
+    ProfilerStop,
+}
+
+#[derive(Clone, Copy)]
+pub enum Launcher {
+    Kernel,
+    KernelEx,
+    Cooperative,
+    MultiDevice,
+    Graph,
+    /// `cuLaunch` and the next two have their block size set by an earlier call.
+    Ancient,
+    AncientGrid,
+    AncientGridAsync,
+}
+
+/// Which stream a null handle means to a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum NullStream {
+    Legacy,
+    PerThread,
+}
+
+/// By callback id, the most frequent first. Any other call that is enabled is a copy or a fill.
+pub const FOLLOWED: &[(u32, Call, NullStream)] = {
+    use {Call::*, Launcher::*, NullStream::*};
+    &[
+        (cbid::cuLaunchKernel, Launch(Kernel), Legacy),
+        (cbid::cuLaunchKernel_ptsz, Launch(Kernel), PerThread),
+        (cbid::cuLaunchKernelEx, Launch(KernelEx), Legacy),
+        (cbid::cuLaunchKernelEx_ptsz, Launch(KernelEx), PerThread),
+        (cbid::cuGraphLaunch, Launch(Graph), Legacy),
+        (cbid::cuGraphLaunch_ptsz, Launch(Graph), PerThread),
+        (cbid::cuLaunchCooperativeKernel, Launch(Cooperative), Legacy),
+        (cbid::cuLaunchCooperativeKernel_ptsz, Launch(Cooperative), PerThread),
+        (cbid::cuLaunchCooperativeKernelMultiDevice, Launch(MultiDevice), Legacy),
+        (cbid::cuLaunch, Launch(Ancient), Legacy),
+        (cbid::cuLaunchGrid, Launch(AncientGrid), Legacy),
+        (cbid::cuLaunchGridAsync, Launch(AncientGridAsync), Legacy),
+        (cbid::cuStreamBeginCapture, BeginCapture, Legacy),
+        (cbid::cuStreamBeginCapture_ptsz, BeginCapture, PerThread),
+        (cbid::cuStreamBeginCapture_v2, BeginCapture, Legacy),
+        (cbid::cuStreamBeginCapture_v2_ptsz, BeginCapture, PerThread),
+        (cbid::cuStreamBeginCaptureToGraph, BeginCapture, Legacy),
+        (cbid::cuStreamBeginCaptureToGraph_ptsz, BeginCapture, PerThread),
+        (cbid::cuStreamBeginRecaptureToGraph, BeginCapture, Legacy),
+        (cbid::cuStreamBeginRecaptureToGraph_ptsz, BeginCapture, PerThread),
+        (cbid::cuStreamEndCapture, EndCapture, Legacy),
+        (cbid::cuStreamEndCapture_ptsz, EndCapture, PerThread),
+        (cbid::cuProfilerStart, ProfilerStart, Legacy),
+        (cbid::cuProfilerStop, ProfilerStop, Legacy),
+    ]
+};
+
+impl NullStream {
+    fn resolve(self, handle: sys::CUstream) -> Stream {
+        match self {
+            Self::PerThread if handle.is_null() => Stream::PER_THREAD,
+            _ => Stream(handle as usize),
+        }
+    }
+}
+
+/// # Safety
+/// `data` is what CUPTI passed with `id`.
+pub unsafe fn event(id: u32, data: &sys::CUpti_CallbackData) -> Option<Event<'_>> {
+    let is_entry = data.callbackSite == sys::CUPTI_API_ENTER;
+    let Some(&(_, call, null_stream)) = FOLLOWED.iter().find(|call| call.0 == id) else {
+        return Some(if is_entry {
+            Event::Transferring(context(data))
+        } else {
+            Event::Transferred
+        });
+    };
+    // SAFETY: every capture call's first parameter is the stream, and at exit the status is there to read.
+    unsafe {
+        let succeeded = || *data.functionReturnValue.cast::<u32>() == sys::CUDA_SUCCESS;
+        let captured = || null_stream.resolve(*data.functionParams.cast());
+        match (call, is_entry) {
+            (Call::BeginCapture, true) => Some(Event::CaptureBeginning(captured())),
+            (Call::BeginCapture, false) => (!succeeded()).then(|| Event::CaptureOver(captured())),
+            (Call::EndCapture, _) => (!is_entry).then(|| Event::CaptureOver(captured())),
+            (Call::ProfilerStart, _) => is_entry.then_some(Event::Profiling(true)),
+            (Call::ProfilerStop, _) => is_entry.then_some(Event::Profiling(false)),
+            (Call::Launch(launcher), true) => {
+                Some(Event::Launching(launch_info(launcher, null_stream, data)))
+            }
+            (Call::Launch(_), false) => Some(Event::Launched { succeeded: succeeded() }),
+        }
+    }
+}
+
+fn context(data: &sys::CUpti_CallbackData) -> Context {
+    Context { handle: data.context, id: data.contextUid }
+}
+
+/// # Safety
+/// `data` is of a call to `launcher`.
+unsafe fn launch_info(
+    launcher: Launcher,
+    null_stream: NullStream,
+    data: &sys::CUpti_CallbackData,
+) -> LaunchInfo<'_> {
+    let (params, mut stream) = (data.functionParams, std::ptr::null_mut());
+    let mut launch = LaunchInfo {
+        kind: LaunchKind::Kernel,
+        name: &[],
+        function: 0,
+        shape: Shape::default(),
+        dynamic_shared_bytes: 0,
+        context: context(data),
+        stream: Stream::default(),
+        correlation: data.correlationId,
+    };
+    macro_rules! configure {
+        ($it:expr, $function:expr) => {{
+            let (grid, block) = ([$it.gridDimX, $it.gridDimY], [$it.blockDimX, $it.blockDimY]);
+            launch.shape =
+                Shape([grid[0], grid[1], $it.gridDimZ, block[0], block[1], $it.blockDimZ]);
+            (launch.function, launch.dynamic_shared_bytes) =
+                ($function as usize, $it.sharedMemBytes);
+            stream = $it.hStream;
+        }};
+    }
+    // SAFETY: the caller's promise. Only the program's own `config` pointer can be null.
+    unsafe {
+        match launcher {
+            Launcher::Kernel => {
+                let call = &*params.cast::<sys::cuLaunchKernel_params>();
+                configure!(call, call.f);
+            }
+            Launcher::Cooperative => {
+                let call = &*params.cast::<sys::cuLaunchCooperativeKernel_params>();
+                configure!(call, call.f);
+            }
+            Launcher::KernelEx => {
+                let call = &*params.cast::<sys::cuLaunchKernelEx_params>();
+                if let Some(config) = call.config.as_ref() {
+                    configure!(config, call.f);
+                }
+            }
+            Launcher::Graph => {
+                let call = &*params.cast::<sys::cuGraphLaunch_params>();
+                launch.kind = LaunchKind::Graph { handle: call.hGraph as usize };
+                stream = call.hStream;
+            }
+            Launcher::MultiDevice => launch.kind = LaunchKind::MultiDevice,
+            Launcher::Ancient => launch.function = *params.cast(),
+            Launcher::AncientGrid | Launcher::AncientGridAsync => {
+                // The asynchronous call's parameters are these, and then the stream.
+                let call = &*params.cast::<sys::cuLaunchGrid_params>();
+                launch.function = call.f as usize;
+                launch.shape = Shape([call.grid_width as u32, call.grid_height as u32, 1, 0, 0, 0]);
+                if let Launcher::AncientGridAsync = launcher {
+                    stream = (*params.cast::<sys::cuLaunchGridAsync_params>()).hStream;
+                }
+            }
+        }
+        if !matches!(launcher, Launcher::Graph) {
+            launch.name = c_bytes(data.symbolName);
+        }
+    }
+    LaunchInfo { stream: null_stream.resolve(stream), ..launch }
+}

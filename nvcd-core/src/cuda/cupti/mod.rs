@@ -1,0 +1,29 @@
+//! CUPTI, with a file for each of its APIs.
+
+/// Calls a CUPTI function that takes one parameter struct, and gives the struct back.
+macro_rules! call_with {
+    ($cupti:expr, $name:ident, $params:ident { $($field:ident: $value:expr),* $(,)? }) => {{
+        #[allow(clippy::needless_update)]
+        let mut params = nvcd_sys::$params { $($field: $value,)* ..nvcd_sys::Params::sized() };
+        call!($cupti, $name(&mut params)).map(|()| params)
+    }};
+}
+
+pub mod activity;
+mod buffers;
+pub mod callbacks;
+mod driver_calls;
+pub mod event_groups;
+pub mod event_tables;
+pub mod host;
+mod library;
+mod locate;
+pub mod pm;
+pub mod range;
+pub mod sample_image;
+pub mod sass;
+mod support;
+
+pub use buffers::Names;
+pub use library::Cupti;
+pub use support::is_before_turing;

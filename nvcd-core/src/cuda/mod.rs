@@ -1,0 +1,22 @@
+//! Thin owned wrappers of the driver, NVML and CUPTI, and the plain events that come from them.
+#![allow(unsafe_code)]
+
+/// Calls a symbol that may be absent, and turns its status into a `Result`.
+macro_rules! call {
+    ($library:expr, $name:ident($($argument:expr),*)) => {
+        match &$library.raw.$name {
+            Ok(function) => $library.check(stringify!($name), function($($argument),*)),
+            Err(_) => Err($library.lacks(stringify!($name))),
+        }
+    };
+}
+
+pub mod cubins;
+pub mod cupti;
+pub mod driver;
+pub mod events;
+pub mod nvml;
+pub mod ptx;
+
+pub use cupti::{Cupti, is_before_turing};
+pub use driver::{Context, Driver};
