@@ -57,7 +57,7 @@ fn read(bytes: &[u8]) -> Result<(Run, Vec<Row>), ReadError> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("a.jsonl"), bytes).unwrap();
     let (run, mut rows) = (Run::read(Path::new(folder.path()), By::Kernel)?, Vec::new());
-    run.each_launch(|row| {
+    each_launch(&run, |row| {
         rows.push(row);
         Ok::<_, ReadError>(())
     })?;
@@ -116,6 +116,6 @@ proptest! {
         let (plans, mut totals) = ([plan()], Totals::default());
         totals.add(Stratum::new(0, None, 0, Shape::default()), &plans[0], 0, 1, &reading);
         let essence = |values: Vec<Value>| Vec::from_iter(values.into_iter().map(|it| (it.metric, it.value, it.quality)));
-        prop_assert_eq!(essence(Evaluator::new(&plans[0], &plans).values(&[reading])), essence(totals.values(&plans, 1)));
+        prop_assert_eq!(essence(ReadingEvaluator::new(&plans[0], &plans).values(&[reading])), essence(totals.values(&plans, 1)));
     }
 }

@@ -4,7 +4,7 @@ use crate::options::{Options, Rows};
 use crate::output::say;
 use crate::select::Order;
 use crate::{Error, Result, lines};
-use nvcd_records::{By, Item, Per, Row, Run, Walk, metrics_of};
+use nvcd_records::{By, Item, Per, Row, Run, Walk, each_launch, metrics_of};
 use std::path::Path;
 
 pub struct Report<'a> {
@@ -103,7 +103,7 @@ impl<'a> Report<'a> {
             false => Ok(()),
         };
         match self.by {
-            Rows::Launch => self.run.each_launch(selected),
+            Rows::Launch => each_launch(&self.run, selected),
             Rows::Line | Rows::Instruction => {
                 lines::rows(&self.run, self.by)?.into_iter().try_for_each(selected)
             }

@@ -1,6 +1,6 @@
 //! Tables in Markdown, in which the program's names stay text.
 
-use nvcd_records::columns::{Column, Kind};
+use nvcd_records::columns::{Column, ColumnKind};
 
 /// `text` must have no line breaks.
 pub fn escaped(text: &str) -> String {
@@ -34,7 +34,8 @@ pub fn table(columns: &[Column]) -> String {
     let line = |cell: &dyn Fn(&Column) -> String| {
         format!("| {} |\n", columns.iter().map(cell).collect::<Vec<_>>().join(" | "))
     };
-    let rule = |column: &Column| if column.kind == Kind::Number { "--:" } else { "---" }.into();
+    let rule =
+        |column: &Column| if column.kind == ColumnKind::Number { "--:" } else { "---" }.into();
     let rows = 0..columns.first().map_or(0, |column| column.cells.len());
     let head = line(&|column| escaped(&column.heading)) + &line(&rule);
     head + &rows.map(|row| line(&|column| escaped(&column.cells[row]))).collect::<String>()

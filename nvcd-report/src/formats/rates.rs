@@ -1,9 +1,9 @@
 //! A timeline's samples as figures to plot. Counts become rates, since samples differ in length.
 
-use nvcd_records::{DURATION, Evaluator, Formula, Plan, Reading};
+use nvcd_records::{DURATION, Formula, Plan, Reading, ReadingEvaluator};
 
 pub struct Rates {
-    evaluator: Evaluator,
+    evaluator: ReadingEvaluator,
     pub tracks: Vec<Track>,
 }
 
@@ -24,7 +24,7 @@ impl Rates {
             Track { name: metric.name.clone(), unit, is_count }
         };
         Self {
-            evaluator: Evaluator::new(&plan[0], &plan),
+            evaluator: ReadingEvaluator::new(&plan[0], &plan),
             tracks: plan[0].metrics.iter().map(track).collect(),
         }
     }

@@ -7,7 +7,7 @@ use crate::options::{Format, Rows};
 use crate::output;
 use crate::ranks::{Spread, spreads};
 use crate::report::Report;
-use nvcd_records::columns::{Column, Kind};
+use nvcd_records::columns::{Column, ColumnKind};
 use nvcd_records::names::printable;
 use nvcd_records::table::{self, Style, mark, marked};
 use nvcd_records::units::{grouped, human};
@@ -74,20 +74,22 @@ impl Printer<'_> {
 
     fn ranks(&mut self, spreads: &[Spread], rows: &[Row]) -> Result<()> {
         let figure = |heading, pick: fn(&Spread) -> Option<f64>| {
-            Column::new(heading, Kind::Number, spreads, |it| marked(pick(it), &it.unit, it.quality))
+            Column::new(heading, ColumnKind::Number, spreads, |it| {
+                marked(pick(it), &it.unit, it.quality)
+            })
         };
         let imbalance = |it: &Spread| {
             it.imbalance.map_or(String::new(), |share| human(share * 100.0, "percent"))
         };
         let mut columns = vec![
-            Column::new("region", Kind::Name, spreads, |it| printable(&it.region)),
-            Column::new("kernel", Kind::Name, spreads, |it| self.style.kernel(&it.kernel)),
-            Column::new("metric", Kind::Name, spreads, |it| printable(&it.metric)),
-            Column::new("ranks", Kind::Number, spreads, |it| it.ranks.to_string()),
+            Column::new("region", ColumnKind::Name, spreads, |it| printable(&it.region)),
+            Column::new("kernel", ColumnKind::Name, spreads, |it| self.style.kernel(&it.kernel)),
+            Column::new("metric", ColumnKind::Name, spreads, |it| printable(&it.metric)),
+            Column::new("ranks", ColumnKind::Number, spreads, |it| it.ranks.to_string()),
             figure("minimum", |it| it.min),
             figure("mean", |it| it.mean),
             figure("maximum", |it| it.max),
-            Column::new("imbalance", Kind::Number, spreads, imbalance),
+            Column::new("imbalance", ColumnKind::Number, spreads, imbalance),
         ];
         columns.retain(Column::is_used);
         if !columns.is_empty() {
@@ -121,11 +123,11 @@ impl Printer<'_> {
             let waste = |row: &Row| marked(fault.find(row).map(|it| it.waste), "", quality(row));
             columns.push(Column::new(
                 &format!("wasted {}", fault.unit),
-                Kind::Number,
+                ColumnKind::Number,
                 &guilty,
                 waste,
             ));
-            columns.push(Column::new("", Kind::Text, &guilty, |row| {
+            columns.push(Column::new("", ColumnKind::Text, &guilty, |row| {
                 fault.find(row).map_or(String::new(), |it| it.text)
             }));
             self.columns(fault.title, &columns)?;
@@ -135,7 +137,7 @@ impl Printer<'_> {
         if !busiest.is_empty() {
             let mut columns = table::labels(&busiest, &self.style);
             columns.extend(["executions", "active_threads"].map(|metric| {
-                Column::new(metric, Kind::Number, &busiest, |row| {
+                Column::new(metric, ColumnKind::Number, &busiest, |row| {
                     marked(row.number(metric), "", quality(row))
                 })
             }));
@@ -160,13 +162,13 @@ impl Printer<'_> {
         let cell = |row: &Row, text: Option<String>| {
             text.map_or("missing".into(), |text| format!("{}{text}", mark(mix_quality(row))))
         };
-        columns.push(Column::new("instructions", Kind::Number, kernels, |row| {
+        columns.push(Column::new("instructions", ColumnKind::Number, kernels, |row| {
             cell(row, row.number("executions").map(grouped))
         }));
         for (at, (class, _)) in instruction_mix(first).into_iter().enumerate() {
             let share =
                 |row: &Row| cell(row, instruction_mix(row)[at].1.map(|it| human(it, "percent")));
-            columns.push(Column::new(class, Kind::Number, kernels, share));
+            columns.push(Column::new(class, ColumnKind::Number, kernels, share));
         }
         self.columns("Instruction mix", &columns)
     }

@@ -44,7 +44,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let mut origin = u64::MAX;
     let has_samples = report.has_samples();
     each_item(&report.run, |_, item| {
-        if let Item::Work(nvcd_records::Work { reading, .. }) | Item::Sample(_, reading) = item {
+        if let Item::Work(nvcd_records::NamedWork { reading, .. }) | Item::Sample(_, reading) = item
+        {
             origin = reading.at.map_or(origin, |[start, _]| origin.min(start));
         }
         Ok(())

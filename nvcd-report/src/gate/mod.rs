@@ -13,7 +13,7 @@ use crate::options::{DiffFormat, DiffOptions};
 use crate::output::{self, say, write_to};
 use crate::select::check_metric;
 use crate::{Error, Result};
-use nvcd_records::columns::{Column, Kind};
+use nvcd_records::columns::{Column, ColumnKind};
 use nvcd_records::names::printable;
 use nvcd_records::table::{Style, marked};
 use serde_json::json;
@@ -85,19 +85,19 @@ fn columns(changes: &[Change], style: &Style) -> Vec<Column> {
         let cell = |change: &Change| {
             pick(change).map_or(String::new(), |it| marked(it.value, &change.unit, it.quality))
         };
-        Column::new(heading, Kind::Number, changes, cell)
+        Column::new(heading, ColumnKind::Number, changes, cell)
     };
     let percent = |change: &Change| {
         change.relative.map_or(String::new(), |it| format!("{:+.1}%", 100.0 * it))
     };
     let all = [
-        Column::new("region", Kind::Name, changes, |it| printable(&it.region)),
-        Column::new("kernel", Kind::Name, changes, |it| style.kernel(&it.kernel)),
-        Column::new("metric", Kind::Name, changes, |it| printable(&it.metric)),
+        Column::new("region", ColumnKind::Name, changes, |it| printable(&it.region)),
+        Column::new("kernel", ColumnKind::Name, changes, |it| style.kernel(&it.kernel)),
+        Column::new("metric", ColumnKind::Name, changes, |it| printable(&it.metric)),
         side("base", |it| it.base),
         side("new", |it| it.new),
-        Column::new("change", Kind::Number, changes, percent),
-        Column::new("outcome", Kind::Text, changes, |it| it.outcome.name().into()),
+        Column::new("change", ColumnKind::Number, changes, percent),
+        Column::new("outcome", ColumnKind::Text, changes, |it| it.outcome.name().into()),
     ];
     all.into_iter().filter(Column::is_used).collect()
 }

@@ -7,7 +7,9 @@ pub use findings::{FAULTS, Finding, NO_LINES, instruction_mix, mix_quality};
 use crate::Result;
 use crate::options::Rows;
 use crate::report::each_item;
-use nvcd_records::{Doubt, Evaluator, Instruction, Item, Plan, Reading, Row, Run, SourcePlace};
+use nvcd_records::{
+    Doubt, Instruction, Item, Plan, Reading, ReadingEvaluator, Row, Run, SourcePlace,
+};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -81,7 +83,7 @@ pub fn rows(run: &Run, by: Rows) -> Result<Vec<Row>> {
         // Lines are scaled over unmeasured launches as their kernel is.
         let doubts =
             Vec::from_iter(whole.reason.clone().map(|reason| Doubt::new(whole.quality, reason)));
-        let evaluator = Evaluator::new(&counts.plan, run.tally.plans());
+        let evaluator = ReadingEvaluator::new(&counts.plan, run.tally.plans());
         for (place, sums) in counts.places {
             let scaled =
                 |(sum, is_counted): (f64, &bool)| is_counted.then_some(sum / whole.coverage);

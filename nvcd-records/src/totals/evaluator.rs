@@ -1,18 +1,21 @@
 //! The metrics of a single launch. It needs no scaling, so it is far quicker than `Totals`.
 
-use crate::totals::{DIVIDES_BY_ZERO, OTHER_GROUP, formula_of, not_measured, not_on_chip};
-use crate::{DURATION, Doubt, Formula, Metric, Plan, Quality, Reading, Reason, Value, metrics_of};
+use super::metrics::{
+    DIVIDES_BY_ZERO, OTHER_GROUP, formula_of, metrics_of, not_measured, not_on_chip,
+};
+use super::rows::Value;
+use crate::format::{DURATION, Doubt, Formula, Metric, Plan, Quality, Reading, Reason};
 use rustc_hash::FxHashMap;
 
 /// Each group that holds a counter, with its position there.
 type Places = Vec<(usize, usize)>;
 
-pub struct Evaluator {
+pub struct ReadingEvaluator {
     metrics: Vec<(Metric, Result<Formula<Places>, Reason>)>,
     duration: Places,
 }
 
-impl Evaluator {
+impl ReadingEvaluator {
     /// For readings under `plan`, in a run that has `all` these plans.
     pub fn new(plan: &Plan, all: &[Plan]) -> Self {
         let mut places = FxHashMap::<&str, Places>::default();

@@ -6,22 +6,29 @@ use comfy_table::{CellAlignment, Table, presets};
 pub(crate) const GAP: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum ColumnKind {
     /// Text that may be cut to fit.
     Name,
     Text,
     Number,
 }
 
+pub use ColumnKind as Kind;
+
 #[derive(Clone)]
 pub struct Column {
     pub heading: String,
-    pub kind: Kind,
+    pub kind: ColumnKind,
     pub cells: Vec<String>,
 }
 
 impl Column {
-    pub fn new<T>(heading: &str, kind: Kind, items: &[T], cell: impl Fn(&T) -> String) -> Self {
+    pub fn new<T>(
+        heading: &str,
+        kind: ColumnKind,
+        items: &[T],
+        cell: impl Fn(&T) -> String,
+    ) -> Self {
         Self { heading: printable(heading), kind, cells: items.iter().map(cell).collect() }
     }
 
@@ -30,7 +37,7 @@ impl Column {
     }
 
     fn texts(&self, limit: usize) -> impl Iterator<Item = String> {
-        let limit = if self.kind == Kind::Name { limit } else { usize::MAX };
+        let limit = if self.kind == ColumnKind::Name { limit } else { usize::MAX };
         [&self.heading].into_iter().chain(&self.cells).map(move |text| shorten(text, limit))
     }
 }
@@ -51,7 +58,7 @@ pub fn draw<'a>(columns: impl Iterator<Item = &'a Column> + Clone, limit: usize)
     }
     for (drawn, column) in table.column_iter_mut().zip(columns) {
         drawn.set_padding((0, GAP as u16));
-        if column.kind == Kind::Number {
+        if column.kind == ColumnKind::Number {
             drawn.set_cell_alignment(CellAlignment::Right);
         }
     }

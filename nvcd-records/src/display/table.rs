@@ -1,10 +1,11 @@
 //! Rows as a table for a terminal.
 
-use crate::columns::{Column, GAP, Kind, draw, width_of};
+use super::columns::{Column, ColumnKind, GAP, draw, width_of};
+use super::units::{grouped, human};
+use super::verdict::Verdict;
+use crate::format::Quality;
 use crate::names::{printable, short_name, shorten};
-use crate::units::{grouped, human};
-use crate::verdict::Verdict;
-use crate::{Quality, Row, SourcePlace, Tally, Value};
+use crate::totals::{Row, SourcePlace, Tally, Value};
 use std::collections::BTreeSet;
 
 /// The widths that names are cut to, from the most generous.
@@ -86,11 +87,13 @@ pub fn account(tally: &Tally) -> String {
 pub fn labels(rows: &[Row], style: &Style) -> Vec<Column> {
     let shown = |number: Option<u64>| number.map_or(String::new(), |it| it.to_string());
     let all = [
-        Column::new("rank", Kind::Number, rows, |row| shown(row.rank.map(u64::from))),
-        Column::new("launch", Kind::Number, rows, |row| shown(row.launch.as_ref().map(|it| it.n))),
-        Column::new("region", Kind::Name, rows, |row| printable(&row.region)),
-        Column::new("kernel", Kind::Name, rows, |row| style.kernel(&row.kernel)),
-        Column::new("where", Kind::Name, rows, |row| {
+        Column::new("rank", ColumnKind::Number, rows, |row| shown(row.rank.map(u64::from))),
+        Column::new("launch", ColumnKind::Number, rows, |row| {
+            shown(row.launch.as_ref().map(|it| it.n))
+        }),
+        Column::new("region", ColumnKind::Name, rows, |row| printable(&row.region)),
+        Column::new("kernel", ColumnKind::Name, rows, |row| style.kernel(&row.kernel)),
+        Column::new("where", ColumnKind::Name, rows, |row| {
             row.source.as_ref().map_or(String::new(), place)
         }),
     ];
@@ -112,15 +115,16 @@ pub fn figures(rows: &[Row]) -> Vec<Column> {
     let metrics = rows.first().into_iter().flat_map(|row| row.values.iter().enumerate());
     let metric = |(at, value): (usize, &Value)| {
         let cell = |it: &Value| marked(it.value, &it.unit, it.quality);
-        Column::new(&value.metric, Kind::Number, rows, |row| {
+        Column::new(&value.metric, ColumnKind::Number, rows, |row| {
             row.values.get(at).map_or(String::new(), cell)
         })
     };
     let verdict = |it: Verdict| format!("{}{} ({})", mark(it.quality), it.bound.name(), it.because);
-    let verdicts = Column::new("bound", Kind::Text, rows, |row| {
+    let verdicts = Column::new("bound", ColumnKind::Text, rows, |row| {
         Verdict::of(row).map_or(String::new(), verdict)
     });
-    let launches = Column::new("launches", Kind::Number, rows, |row| grouped(row.launches as f64));
+    let launches =
+        Column::new("launches", ColumnKind::Number, rows, |row| grouped(row.launches as f64));
     [verdicts, launches].into_iter().filter(Column::is_used).chain(metrics.map(metric)).collect()
 }
 
@@ -163,8 +167,8 @@ fn stacked(labels: &[Column], figures: &[Column], style: &Style) -> String {
         };
         let title = shorten(&labels.iter().filter_map(label).collect::<Vec<_>>().join(", "), limit);
         let figures: Vec<&Column> = figures.iter().filter(|it| !it.cells[row].is_empty()).collect();
-        let names = Column::new("", Kind::Name, &figures, |it| format!("  {}", it.heading));
-        let values = [Column::new("", Kind::Number, &figures, |it| it.cells[row].clone())];
+        let names = Column::new("", ColumnKind::Name, &figures, |it| format!("  {}", it.heading));
+        let values = [Column::new("", ColumnKind::Number, &figures, |it| it.cells[row].clone())];
         let room = limit.saturating_sub(width_of(&values, 0) + GAP).max(NAME_WIDTHS[4]);
         // The title takes the place of the empty heading.
         title + &draw([&names].into_iter().chain(&values), room)

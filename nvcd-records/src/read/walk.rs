@@ -1,13 +1,16 @@
 //! One file's readings, one at a time, with their ids turned into names.
 
-use crate::{Part, Plan, ROOT_REGION, ReadError, Reading, Record, Records, Shape, names};
+use super::error::ReadError;
+use super::records::Records;
+use crate::format::{Part, Plan, ROOT_REGION, Reading, Record, Shape};
+use crate::names;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::path::Path;
 use std::rc::Rc;
 
 pub enum Item {
-    Work(Work),
+    Work(NamedWork),
     /// A visit to a region that launched nothing, before launch `n`.
     Empty {
         n: u64,
@@ -18,7 +21,7 @@ pub enum Item {
 
 /// A launch, or a segment's launches from one region.
 #[derive(Clone, Default)]
-pub struct Work {
+pub struct NamedWork {
     pub n: u64,
     pub plan: Rc<Plan>,
     /// The path.
@@ -75,12 +78,12 @@ impl Walk {
                 let part = Part { region: it.region, launches: 1, adopted: it.adopted.into() };
                 let work = self.work(it.n, it.plan, Some(it.kernel), &part, it.reading)?;
                 let (shape, context, stream) = (it.shape, it.context, it.stream);
-                self.ready.push_back(Item::Work(Work { shape, context, stream, ..work }));
+                self.ready.push_back(Item::Work(NamedWork { shape, context, stream, ..work }));
             }
             Record::Segment(mut it) => {
                 it.reading.doubts.extend(it.doubt());
                 let work = |part| self.work(it.n, it.plan, it.kernel, part, it.reading.clone());
-                let all: Vec<Work> = it.parts.iter().map(work).collect::<Option<_>>()?;
+                let all: Vec<NamedWork> = it.parts.iter().map(work).collect::<Option<_>>()?;
                 self.ready.extend(all.into_iter().map(Item::Work));
             }
             Record::Empty { n, region } => {
@@ -105,12 +108,12 @@ impl Walk {
         kernel: Option<u32>,
         part: &Part,
         reading: Reading,
-    ) -> Option<Work> {
+    ) -> Option<NamedWork> {
         let (kernel, mangled) = match kernel {
             Some(id) => self.kernels.get(&id)?.clone(),
             None => Default::default(),
         };
-        Some(Work {
+        Some(NamedWork {
             n,
             plan: self.plan_for(plan, &reading)?,
             region: self.regions.get(&part.region)?.clone(),

@@ -1,39 +1,18 @@
-//! Reads record files, keeping whatever is whole.
+//! Reads one record file, keeping whatever is whole.
 
-use crate::text::{self, TextError};
-use crate::{BASELINE_MARK, FILE_EXTENSION, FORMAT_VERSION, Header, Record};
+use super::error::{ReadError, io_error};
+use crate::format::{FORMAT_VERSION, Header, Record};
+use crate::text;
 use serde::de::IgnoredAny;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 const MAX_RECORD_BYTES: u64 = 64 << 20;
 const MAX_KIND_BYTES: usize = 64;
 /// More unknown kinds than this in one file are skipped without being named.
 const MAX_KINDS_NAMED: usize = 16;
-
-#[derive(Debug, thiserror::Error)]
-pub enum ReadError {
-    #[error("cannot read {}: {cause}", path.display())]
-    Io { path: PathBuf, cause: io::Error },
-    #[error("cannot read {}: {cause}", path.display())]
-    Text { path: PathBuf, cause: TextError },
-    #[error("{} has no nvcd records. Give the folder that `nvcd-run -o` or NVCD_OUTPUT named", .0.display())]
-    NoRecords(PathBuf),
-    #[error("{} does not begin with a whole nvcd header", .0.display())]
-    NoHeader(PathBuf),
-    #[error(
-        "{} has format version {found}, and this nvcd reads up to version {FORMAT_VERSION}. Use a newer nvcd-report",
-        path.display()
-    )]
-    NewerFormat { path: PathBuf, found: u64 },
-    #[error(
-        "{} and {} belong to different runs, which are never mixed. Move one, or name a single file",
-        .0.display(), .1.display()
-    )]
-    MixedRuns(PathBuf, PathBuf),
-}
 
 /// What was wrong with a file that could be read in part.
 #[derive(Debug, Default, PartialEq)]
@@ -42,41 +21,6 @@ pub struct Damage {
     /// The line's number, and the fault.
     pub first_bad: Option<(u64, String)>,
     pub is_cut_off: bool,
-}
-
-fn io_error(path: &Path) -> impl Fn(io::Error) -> ReadError {
-    move |cause| ReadError::Io { path: path.into(), cause }
-}
-
-/// Whether a file begins as a baseline does, in any encoding that a baseline may have.
-pub fn is_baseline(file: &Path) -> bool {
-    let mut start = Vec::new();
-    let read = File::open(file).and_then(|file| file.take(512).read_to_end(&mut start));
-    // The mark must be a key, since a header may hold the same word as a program's name.
-    let (start, key) = (text::decode_lossy(&start), format!("\"{BASELINE_MARK}\""));
-    read.is_ok() && start.split(&key).skip(1).any(|rest| rest.trim_start().starts_with(':'))
-}
-
-/// The record files in a folder, sorted, or the one file that `path` is.
-pub fn record_files(path: &Path) -> Result<Vec<PathBuf>, ReadError> {
-    if path.is_file() {
-        return Ok(vec![path.into()]);
-    }
-    let mut files = Vec::new();
-    for entry in fs::read_dir(path).map_err(io_error(path))? {
-        let file = entry.map_err(io_error(path))?.path();
-        let is_hidden =
-            file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        if file.extension().is_some_and(|it| it == FILE_EXTENSION)
-            && file.is_file()
-            && !is_hidden
-            && !is_baseline(&file)
-        {
-            files.push(file);
-        }
-    }
-    files.sort();
-    Ok(files)
 }
 
 /// The whole records of one file, after its header.

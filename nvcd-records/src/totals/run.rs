@@ -1,8 +1,8 @@
 //! All the files of one run, tallied.
 
-use crate::{
-    By, Damage, Header, ReadError, Record, Records, Source, Tally, read_header, record_files,
-};
+use super::tally::{By, FileIds, Tally};
+use crate::format::{Header, Record};
+use crate::read::{Damage, ReadError, Records, read_header, record_files};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -52,10 +52,10 @@ impl Run {
             Self { headers: Vec::new(), files: Vec::new(), tally: Tally::new(by), problems };
         let mut unknown_kinds = BTreeSet::new();
         for (header, file) in files {
-            let (mut source, (mut records, _)) = (Source::default(), Records::open(&file)?);
+            let (mut ids, (mut records, _)) = (FileIds::default(), Records::open(&file)?);
             let mut next = Some(Record::Header(header.clone().into()));
             while let Some(record) = next {
-                if let Err(fault) = run.tally.add(&mut source, &record) {
+                if let Err(fault) = run.tally.add(&mut ids, &record) {
                     records.reject(fault);
                 }
                 next = records.next_record()?;

@@ -1,7 +1,8 @@
 //! What limits a kernel, where its metrics allow a judgement. docs/reports.md has the rules.
 
-use crate::units::human;
-use crate::{Quality, Row};
+use super::units::human;
+use crate::format::{DURATION, Quality};
+use crate::totals::Row;
 use serde::Serialize;
 
 /// The arithmetic that the roofline set counts: `<kind>_flop` beside `<kind>_peak`.
@@ -121,7 +122,7 @@ impl Verdict {
         let (bound, because, quality) = match (shares.first(), each) {
             (Some(top), _) if top.pressure() >= 1.0 => (top.bound, top.text(), top.quality),
             (_, Some(each)) if each < LAUNCH_TIME => {
-                let timed = figure(row, "time").or(figure(row, crate::DURATION));
+                let timed = figure(row, "time").or(figure(row, DURATION));
                 let quality = timed.map_or(Quality::Exact, |it| it.1);
                 (Bound::Launch, format!("{} each", human(each, "nanosecond")), quality)
             }
@@ -140,7 +141,7 @@ impl Verdict {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Value;
+    use crate::totals::Value;
 
     fn judge(duration: f64, figures: &[(&str, f64)]) -> Option<(Bound, String)> {
         let value = |&(metric, number): &(&str, f64)| Value {

@@ -1,9 +1,11 @@
 //! Sorts the records of any number of processes into rows.
 
-use crate::{
-    Accounts, Header, Part, Plan, ROOT_REGION, Reading, Reason, Record, Row, Shape, Skip, Skipped,
-    Stratum, Totals, Value, names,
-};
+use super::accounts::Accounts;
+use super::rows::{Row, Value};
+use super::strata::Totals;
+use super::stratum::Stratum;
+use crate::format::{Header, Part, Plan, ROOT_REGION, Reading, Record, Shape, Skip, Skipped};
+use crate::names;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -18,7 +20,7 @@ pub enum By {
 
 /// One process's ids, as the tally's own.
 #[derive(Default)]
-pub struct Source {
+pub struct FileIds {
     rank: u32,
     pass: u32,
     kernels: FxHashMap<u32, u32>,
@@ -28,14 +30,14 @@ pub struct Source {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-struct Key {
+struct RowKey {
     rank: Option<u32>,
     region: u32,
     kernel: Option<u32>,
 }
 
 #[derive(Default)]
-struct Entry {
+struct RowSums {
     totals: Totals,
     adopted: u64,
     has_filtered: bool,
@@ -64,7 +66,7 @@ pub struct Tally {
     /// Parent and name. The id is the index plus one, since the root has no entry.
     regions: Vec<(u32, u32)>,
     region_ids: FxHashMap<(u32, u32), u32>,
-    entries: FxHashMap<Key, Entry>,
+    sums: FxHashMap<RowKey, RowSums>,
     whole: Totals,
     passes: BTreeSet<u32>,
     pub accounts: Accounts,
@@ -90,48 +92,48 @@ impl Tally {
 
     /// Whether every run of the program, if it had several, made the same launches.
     pub fn runs_agree(&self) -> bool {
-        self.entries.values().all(|entry| entry.totals.is_same_in_all(self.passes.len()))
+        self.sums.values().all(|row| row.totals.is_same_in_all(self.passes.len()))
     }
 
     /// Fails, with the reason, on a record that contradicts the ones before it.
-    pub fn add(&mut self, source: &mut Source, record: &Record) -> Result<(), &'static str> {
+    pub fn add(&mut self, file: &mut FileIds, record: &Record) -> Result<(), &'static str> {
         match record {
-            Record::Header(header) => self.begin(source, header),
-            Record::Plan(plan) => self.define_plan(source, plan)?,
+            Record::Header(header) => self.begin(file, header),
+            Record::Plan(plan) => self.define_plan(file, plan)?,
             Record::Kernel { id, name } => {
-                source.kernels.insert(*id, self.names.id(names::demangle(name)));
+                file.kernels.insert(*id, self.names.id(names::demangle(name)));
             }
             Record::Region { id, parent, name } => {
-                let place = (source.region(*parent)?, self.names.id(name.clone()));
+                let place = (file.region(*parent)?, self.names.id(name.clone()));
                 let own = *self.region_ids.entry(place).or_insert_with(|| {
                     self.regions.push(place);
                     self.regions.len() as u32
                 });
-                source.regions.insert(*id, own);
+                file.regions.insert(*id, own);
             }
             Record::Launch(launch) => {
-                let kernel = source.kernel(Some(launch.kernel))?;
+                let kernel = file.kernel(Some(launch.kernel))?;
                 let part =
                     Part { region: launch.region, launches: 1, adopted: launch.adopted.into() };
-                let work = Work { plan: launch.plan, kernel, shape: launch.shape };
-                self.add_reading(source, work, &[part], &launch.reading)?;
+                let work = MeasuredWork { plan: launch.plan, kernel, shape: launch.shape };
+                self.add_reading(file, work, &[part], &launch.reading)?;
             }
             Record::Segment(segment) => {
-                let kernel = source.kernel(segment.kernel)?;
-                let work = Work { plan: segment.plan, kernel, shape: Shape::default() };
+                let kernel = file.kernel(segment.kernel)?;
+                let work = MeasuredWork { plan: segment.plan, kernel, shape: Shape::default() };
                 let mut reading = Cow::Borrowed(&segment.reading);
                 if let Some(doubt) = segment.doubt() {
                     reading.to_mut().doubts.push(doubt);
                 }
-                self.add_reading(source, work, &segment.parts, &reading)?;
+                self.add_reading(file, work, &segment.parts, &reading)?;
             }
-            Record::Empty { region, .. } => self.add_empty(source, source.region(*region)?),
-            Record::Skipped(skipped) => self.add_skipped(source, skipped)?,
+            Record::Empty { region, .. } => self.add_empty(file, file.region(*region)?),
+            Record::Skipped(skipped) => self.add_skipped(file, skipped)?,
             Record::Note(note) if !self.notes.contains(note) => self.notes.push(note.clone()),
             Record::Fault(fault) if !self.faults.contains(fault) => self.faults.push(fault.clone()),
             Record::Note(_) | Record::Fault(_) | Record::Sample { .. } => {}
             Record::End { launches } => {
-                if let Some(unrecorded @ 1..) = launches.checked_sub(source.launches) {
+                if let Some(unrecorded @ 1..) = launches.checked_sub(file.launches) {
                     self.accounts.add(unrecorded, Some(&Skip::Lost("they have no record".into())));
                 }
             }
@@ -139,13 +141,13 @@ impl Tally {
         Ok(())
     }
 
-    fn begin(&mut self, source: &mut Source, header: &Header) {
-        source.pass = header.pass.unwrap_or(0);
-        self.passes.insert(source.pass);
-        source.rank = header.rank.unwrap_or(0);
+    fn begin(&mut self, file: &mut FileIds, header: &Header) {
+        file.pass = header.pass.unwrap_or(0);
+        self.passes.insert(file.pass);
+        file.rank = header.rank.unwrap_or(0);
     }
 
-    fn define_plan(&mut self, source: &mut Source, plan: &Plan) -> Result<(), &'static str> {
+    fn define_plan(&mut self, file: &mut FileIds, plan: &Plan) -> Result<(), &'static str> {
         if !plan.is_sound() {
             return Err("its groups name counters that it does not have");
         }
@@ -154,27 +156,27 @@ impl Tally {
             self.plans.push(alike);
             self.plans.len() - 1
         });
-        source.plans.insert(plan.id, own);
+        file.plans.insert(plan.id, own);
         Ok(())
     }
 
     fn add_reading(
         &mut self,
-        source: &mut Source,
-        work: Work,
+        file: &mut FileIds,
+        work: MeasuredWork,
         parts: &[Part],
         reading: &Reading,
     ) -> Result<(), &'static str> {
-        let plan = *source.plans.get(&work.plan).ok_or(UNDEFINED)?;
+        let plan = *file.plans.get(&work.plan).ok_or(UNDEFINED)?;
         if !self.plans[plan].fits(reading) {
             return Err("its values do not match its plan");
         }
 
         // A row that holds several parts of one reading takes the reading once.
-        let mut targets: Vec<(Key, Part)> = Vec::new();
+        let mut targets: Vec<(RowKey, Part)> = Vec::new();
         for part in parts {
-            let region = source.region(part.region)?;
-            for key in self.keys(source, region, work.kernel) {
+            let region = file.region(part.region)?;
+            for key in self.keys(file, region, work.kernel) {
                 match targets.iter_mut().find(|target| target.0 == key) {
                     Some((_, sum)) => {
                         sum.launches = sum.launches.saturating_add(part.launches);
@@ -186,63 +188,63 @@ impl Tally {
         }
         for (key, part) in targets {
             let stratum = Stratum::new(plan, work.kernel, part.region, work.shape);
-            let entry = self.entries.entry(key).or_default();
-            entry.totals.add(stratum, &self.plans[plan], source.pass, part.launches, reading);
-            if self.passes.first() == Some(&source.pass) {
-                entry.adopted = entry.adopted.saturating_add(part.adopted);
+            let row = self.sums.entry(key).or_default();
+            row.totals.add(stratum, &self.plans[plan], file.pass, part.launches, reading);
+            if self.passes.first() == Some(&file.pass) {
+                row.adopted = row.adopted.saturating_add(part.adopted);
             }
         }
         if let Some(first) = parts.first() {
-            let stratum = Stratum::new(plan, work.kernel, source.region(first.region)?, work.shape);
+            let stratum = Stratum::new(plan, work.kernel, file.region(first.region)?, work.shape);
             let launches = parts.iter().fold(0u64, |sum, part| sum.saturating_add(part.launches));
-            self.whole.add(stratum, &self.plans[plan], source.pass, launches, reading);
+            self.whole.add(stratum, &self.plans[plan], file.pass, launches, reading);
         }
-        parts.iter().for_each(|part| self.account(source, part.launches, None));
+        parts.iter().for_each(|part| self.account(file, part.launches, None));
         Ok(())
     }
 
-    fn add_skipped(&mut self, source: &mut Source, skipped: &Skipped) -> Result<(), &'static str> {
-        let region = source.region(skipped.region)?;
-        let kernel = source.kernel(skipped.kernel)?;
-        let plan = skipped.plan.map(|id| source.plans.get(&id).ok_or(UNDEFINED)).transpose()?;
+    fn add_skipped(&mut self, file: &mut FileIds, skipped: &Skipped) -> Result<(), &'static str> {
+        let region = file.region(skipped.region)?;
+        let kernel = file.kernel(skipped.kernel)?;
+        let plan = skipped.plan.map(|id| file.plans.get(&id).ok_or(UNDEFINED)).transpose()?;
         let stratum = plan.map(|&plan| Stratum::new(plan, kernel, region, skipped.shape));
-        self.account(source, skipped.launches, Some(&skipped.why));
+        self.account(file, skipped.launches, Some(&skipped.why));
         if matches!(skipped.why, Skip::NotRun(_)) {
             return Ok(());
         }
         if let Some(why) = skipped.why.gap() {
-            self.whole.add_unread(stratum, source.pass, skipped.launches, &why);
+            self.whole.add_unread(stratum, file.pass, skipped.launches, &why);
         }
-        for key in self.keys(source, region, kernel) {
-            let entry = self.entries.entry(key).or_default();
+        for key in self.keys(file, region, kernel) {
+            let row = self.sums.entry(key).or_default();
             match skipped.why.gap() {
-                Some(why) => entry.totals.add_unread(stratum, source.pass, skipped.launches, &why),
-                None => entry.has_filtered = true,
+                Some(why) => row.totals.add_unread(stratum, file.pass, skipped.launches, &why),
+                None => row.has_filtered = true,
             }
         }
         Ok(())
     }
 
-    fn add_empty(&mut self, source: &Source, region: u32) {
+    fn add_empty(&mut self, file: &FileIds, region: u32) {
         if self.by == By::Region {
-            for key in self.keys(source, region, None) {
-                self.entries.entry(key).or_default();
+            for key in self.keys(file, region, None) {
+                self.sums.entry(key).or_default();
             }
         }
     }
 
-    fn account(&mut self, source: &mut Source, launches: u64, skip: Option<&Skip>) {
-        source.launches = source.launches.saturating_add(launches);
+    fn account(&mut self, file: &mut FileIds, launches: u64, skip: Option<&Skip>) {
+        file.launches = file.launches.saturating_add(launches);
         self.accounts.add(launches, skip);
     }
 
     /// The rows that work counts in.
-    fn keys(&self, source: &Source, region: u32, kernel: Option<u32>) -> Vec<Key> {
+    fn keys(&self, file: &FileIds, region: u32, kernel: Option<u32>) -> Vec<RowKey> {
         match self.by {
-            By::Kernel => vec![Key { rank: None, region, kernel }],
-            By::Rank => vec![Key { rank: Some(source.rank), region, kernel }],
+            By::Kernel => vec![RowKey { rank: None, region, kernel }],
+            By::Rank => vec![RowKey { rank: Some(file.rank), region, kernel }],
             By::Region => {
-                self.lineage(region).map(|region| Key { region, ..Key::default() }).collect()
+                self.lineage(region).map(|region| RowKey { region, ..RowKey::default() }).collect()
             }
         }
     }
@@ -274,57 +276,39 @@ impl Tally {
 
     /// In order of first appearance.
     pub fn rows(&self) -> impl Iterator<Item = Row> {
-        let is_shown = |entry: &Entry| !entry.has_filtered || entry.totals.launches() > 0;
-        let mut entries: Vec<_> =
-            self.entries.iter().filter(|(_, entry)| is_shown(entry)).collect();
-        entries.sort_unstable_by_key(|(key, _)| *key);
-        entries.into_iter().map(|(key, entry)| self.row(key, entry))
+        let is_shown = |row: &RowSums| !row.has_filtered || row.totals.launches() > 0;
+        let mut shown: Vec<_> = self.sums.iter().filter(|(_, row)| is_shown(row)).collect();
+        shown.sort_unstable_by_key(|(key, _)| *key);
+        shown.into_iter().map(|(key, row)| self.row(key, row))
     }
 
-    fn row(&self, key: &Key, entry: &Entry) -> Row {
+    fn row(&self, key: &RowKey, row: &RowSums) -> Row {
         Row {
             rank: key.rank,
             region: self.path(key.region),
             kernel: key.kernel.map_or("", |kernel| self.text(kernel)).into(),
-            launches: entry.totals.launches(),
-            adopted: entry.adopted,
-            duration: entry.totals.duration(&self.plans),
-            values: entry.totals.values(&self.plans, self.passes.len()),
+            launches: row.totals.launches(),
+            adopted: row.adopted,
+            duration: row.totals.duration(&self.plans),
+            values: row.totals.values(&self.plans, self.passes.len()),
             ..Row::default()
         }
     }
 }
 
 #[derive(Clone, Copy)]
-struct Work {
+struct MeasuredWork {
     plan: u32,
     kernel: Option<u32>,
     shape: Shape,
 }
 
-impl Source {
+impl FileIds {
     fn kernel(&self, id: Option<u32>) -> Result<Option<u32>, &'static str> {
         id.map(|id| self.kernels.get(&id).copied().ok_or(UNDEFINED)).transpose()
     }
 
     fn region(&self, id: u32) -> Result<u32, &'static str> {
         if id == ROOT_REGION { Ok(id) } else { self.regions.get(&id).copied().ok_or(UNDEFINED) }
-    }
-}
-
-impl Stratum {
-    pub fn new(plan: usize, kernel: Option<u32>, region: u32, shape: Shape) -> Self {
-        Self { plan, subject: kernel.unwrap_or(region), shape }
-    }
-}
-
-impl Skip {
-    /// Why the launch has no reading, if totals have to cover it.
-    pub fn gap(&self) -> Option<Reason> {
-        match self {
-            Self::Filtered | Self::NotRun(_) => None,
-            Self::Sampled => Some("only a sample was measured".into()),
-            Self::Lost(reason) => Some(reason.clone()),
-        }
     }
 }

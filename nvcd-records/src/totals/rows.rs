@@ -1,6 +1,6 @@
 //! The result model that every printer takes.
 
-use crate::{Quality, Reason, Shape};
+use crate::format::{Quality, Reason, Shape};
 use serde::Serialize;
 use std::rc::Rc;
 

@@ -1,12 +1,13 @@
 //! The lines that libnvcd printed, which its users' scripts parse.
 
+use crate::format::{Counter, Formula, Metric, Plan, Quality, Reading};
 use crate::names::printable;
-use crate::{Counter, Evaluator, Metric, Plan, Quality, Reading, Value};
+use crate::totals::{ReadingEvaluator, Value};
 use std::fmt::Write;
 
 pub struct Lines {
     /// Over four metrics for each event, and one for each of the rest.
-    evaluator: Evaluator,
+    evaluator: ReadingEvaluator,
     metrics: Vec<Line>,
 }
 
@@ -27,7 +28,7 @@ impl Lines {
                 let (name, formula) = (figures.len().to_string(), formula.unwrap_or_default());
                 figures.push(Metric { name, formula, ..metric.clone() });
             }
-            let formula = crate::Formula::parse(&metric.formula).ok();
+            let formula = Formula::parse(&metric.formula).ok();
             let inputs = formula.as_ref().map_or(Vec::new(), |formula| formula.names());
             let holds_all = |group: &[usize]| {
                 let counters = || group.iter().map(|&at| &plan.counters[at]);
@@ -41,7 +42,7 @@ impl Lines {
             });
         }
         let plan = [Plan { metrics: figures, ..plan.clone() }];
-        Self { evaluator: Evaluator::new(&plan[0], &plan), metrics }
+        Self { evaluator: ReadingEvaluator::new(&plan[0], &plan), metrics }
     }
 
     /// The lines have no place for a quality, so `warn` is told of each that is not exact.

@@ -1,6 +1,6 @@
 //! Where every launch went.
 
-use crate::{Reason, Skip};
+use crate::format::{Reason, Skip};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::fmt;

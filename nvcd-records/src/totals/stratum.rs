@@ -1,19 +1,35 @@
 //! The running sums for launches that are alike.
 
-use crate::{Combine, DURATION, Doubt, Plan, Reading, Reason};
+use crate::format::{Combine, DURATION, Doubt, Plan, Reading, Reason, Shape};
+
+/// Launches that are expected to be alike, so that some can stand for the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stratum {
+    /// An index into the plans that are given to `Totals::values`.
+    pub plan: usize,
+    /// The kernel, or per region the region.
+    pub subject: u32,
+    pub shape: Shape,
+}
+
+impl Stratum {
+    pub fn new(plan: usize, kernel: Option<u32>, region: u32, shape: Shape) -> Self {
+        Self { plan, subject: kernel.unwrap_or(region), shape }
+    }
+}
 
 #[derive(Clone, Debug, Default)]
-pub struct Cell {
+pub struct StratumSums {
     /// Launches, measured or not, in each run of the program. Only rerun has several.
     launches: Vec<(u32, u64)>,
-    pub counters: Vec<Sums>,
+    pub counters: Vec<CounterSums>,
     /// Why some launches have no reading.
     pub gap: Option<Reason>,
 }
 
 /// One counter's readings.
 #[derive(Clone, Debug, Default)]
-pub struct Sums {
+pub struct CounterSums {
     pub readings: u64,
     pub launches: u64,
     /// The sum, the extreme, or the duration-weighted sum, by [`Combine`].
@@ -25,7 +41,7 @@ pub struct Sums {
     pub gap: Option<Reason>,
 }
 
-impl Cell {
+impl StratumSums {
     pub fn launches(&self) -> u64 {
         self.launches.iter().map(|&(_, launches)| launches).max().unwrap_or(0)
     }
@@ -44,7 +60,7 @@ impl Cell {
 
     pub fn add(&mut self, plan: &Plan, launches: u64, reading: &Reading) {
         let Some(group) = plan.groups.get(reading.group) else { return };
-        self.counters.resize_with(plan.counters.len(), Sums::default);
+        self.counters.resize_with(plan.counters.len(), CounterSums::default);
         let value_at = |position: usize| reading.values.get(position).copied().flatten();
         let duration = group.iter().position(|&counter| plan.counters[counter].name == DURATION);
         let weight = duration.and_then(value_at).unwrap_or(1.0).max(1.0);
@@ -64,7 +80,7 @@ impl Cell {
     }
 }
 
-impl Sums {
+impl CounterSums {
     fn add(&mut self, combine: Combine, value: f64, launches: u64, weight: f64) {
         self.total = match combine {
             Combine::Sum => self.total + value,

@@ -1,0 +1,17 @@
+//! What is stored. docs/records.md describes it; a change here must keep old files readable.
+
+mod formula;
+mod header;
+mod plan;
+mod quality;
+mod reading;
+mod record;
+mod work;
+
+pub use formula::{Formula, FormulaError};
+pub use header::{Device, Header, Per};
+pub use plan::{Combine, Counter, DURATION, Metric, Plan};
+pub use quality::{Doubt, Quality, Reason};
+pub use reading::{Code, Instruction, Reading};
+pub use record::{BASELINE_MARK, FILE_EXTENSION, FORMAT_VERSION, Record};
+pub use work::{Launch, Part, ROOT_REGION, Segment, Shape, Skip, Skipped};

@@ -1,0 +1,98 @@
+//! The counters that a device reads, and the metrics that follow from them.
+
+use super::formula::Formula;
+use super::quality::Doubt;
+use super::reading::Reading;
+use serde::{Deserialize, Serialize};
+
+/// The counter that ranks kernels and weights means.
+pub const DURATION: &str = "gpu__time_duration.sum";
+
+/// What is measured on one device, and how the user's metrics follow from it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub id: u32,
+    pub device: String,
+    pub chip: String,
+    pub engine: String,
+    pub counters: Vec<Counter>,
+    /// Indexes into `counters`. A reading holds one group's values, in this order.
+    pub groups: Vec<Vec<usize>>,
+    pub metrics: Vec<Metric>,
+    /// Why this engine was chosen, if a faster one was not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+impl Plan {
+    pub fn counter(&self, name: &str) -> Option<usize> {
+        self.counters.iter().position(|counter| counter.name == name)
+    }
+
+    /// Whether the formula's value for two pieces of work is the sum of its values for each.
+    pub fn is_additive(&self, formula: &Formula) -> bool {
+        let is_sum =
+            |name| self.counter(name).is_none_or(|at| self.counters[at].combine == Combine::Sum);
+        formula.is_linear() && formula.names().into_iter().all(is_sum)
+    }
+
+    /// How the formula's values for two pieces of work become one. `Ratio` if no way is exact.
+    pub(crate) fn combine_of(&self, formula: &Formula) -> Combine {
+        if self.is_additive(formula) {
+            return Combine::Sum;
+        }
+        // A positive multiple of an extreme, as when sectors are turned into bytes, is one too.
+        let keeps_order = formula.is_linear() && formula.evaluate(&mut |_| Some(1.0)) > Some(0.0);
+        let only_counter = match formula.names()[..] {
+            [name] if keeps_order => self.counter(name),
+            _ => None,
+        };
+        match only_counter.map(|at| self.counters[at].combine) {
+            Some(extreme @ (Combine::Min | Combine::Max)) => extreme,
+            _ => Combine::Ratio,
+        }
+    }
+
+    pub(crate) fn is_sound(&self) -> bool {
+        self.groups.iter().flatten().all(|&counter| counter < self.counters.len())
+    }
+
+    pub(crate) fn fits(&self, reading: &Reading) -> bool {
+        self.groups.get(reading.group).map(Vec::len) == Some(reading.values.len())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Counter {
+    pub name: String,
+    pub combine: Combine,
+}
+
+/// How a counter's values for several launches become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Combine {
+    Sum,
+    Min,
+    Max,
+    /// A limit of the hardware, whose duration-weighted mean is exact.
+    Peak,
+    /// A native ratio, whose duration-weighted mean is an estimate.
+    Ratio,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Metric {
+    /// As the user wrote it.
+    pub name: String,
+    pub unit: String,
+    /// Over the plan's counters.
+    pub formula: String,
+    /// Holds for every value of the metric.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<Doubt>,
+    /// If it was asked for as an event: its formulas for the sum, mean, maximum and minimum over a
+    /// unit's instances, as far as those are measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollups: Option<[Option<String>; 4]>,
+}

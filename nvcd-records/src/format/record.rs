@@ -1,0 +1,74 @@
+//! A line of a record file: one JSON object, whose only key names its kind.
+
+use super::header::Header;
+use super::plan::Plan;
+use super::reading::Reading;
+use super::work::{Launch, Segment, Skipped};
+use serde::de::value::StrDeserializer;
+use serde::{Deserialize, Serialize};
+
+pub const FORMAT_VERSION: u32 = 1;
+/// The first key of a baseline, which may lie beside a run's files.
+pub const BASELINE_MARK: &str = "nvcd_baseline";
+pub const FILE_EXTENSION: &str = "jsonl";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    Header(Box<Header>),
+    Plan(Box<Plan>),
+    Kernel {
+        id: u32,
+        name: String,
+    },
+    Region {
+        id: u32,
+        parent: u32,
+        name: String,
+    },
+    Launch(Launch),
+    Segment(Segment),
+    Empty {
+        n: u64,
+        region: u32,
+    },
+    Skipped(Skipped),
+    /// The whole device's counts over some time, in a timeline run.
+    Sample {
+        plan: u32,
+        reading: Reading,
+    },
+    Note(String),
+    /// Why measuring stopped, or never began.
+    Fault(String),
+    End {
+        launches: u64,
+    },
+}
+
+impl Record {
+    /// Whether this release reads records whose key is `kind`.
+    pub(crate) fn has_kind(kind: &str) -> bool {
+        // Asking serde keeps the enum above the only list of kinds.
+        !matches!(Self::deserialize(StrDeserializer::new(kind)), Err(KindProbe::Unknown))
+    }
+}
+
+/// How reading a bare key as a record fails.
+#[derive(Debug, thiserror::Error)]
+enum KindProbe {
+    #[error("no record has that kind")]
+    Unknown,
+    #[error("the kind is known, and lacks its fields")]
+    Known,
+}
+
+impl serde::de::Error for KindProbe {
+    fn custom<T: std::fmt::Display>(_: T) -> Self {
+        Self::Known
+    }
+
+    fn unknown_variant(_: &str, _: &'static [&'static str]) -> Self {
+        Self::Unknown
+    }
+}

@@ -1,0 +1,11 @@
+//! Finds a run's files and reads their records, without adding anything up.
+
+mod error;
+mod folder;
+mod records;
+mod walk;
+
+pub use error::ReadError;
+pub use folder::{is_baseline, record_files};
+pub use records::{Damage, Records, read_header};
+pub use walk::{Item, NamedWork, Walk};
