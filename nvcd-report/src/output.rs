@@ -1,6 +1,6 @@
 //! Where a report goes, and what is said beside it.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 use nvcd_records::names::printable;
 use nvcd_records::table::Style;
 use std::fs::File;

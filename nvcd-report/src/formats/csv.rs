@@ -1,9 +1,9 @@
 //! A line for each row and metric.
 
-use crate::Result;
-use crate::options::Rows;
-use crate::ranks::spreads;
-use crate::report::Report;
+use crate::args::Rows;
+use crate::error::Result;
+use crate::model::ranks::spreads;
+use crate::model::report::Report;
 use nvcd_records::{Row, Value};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;

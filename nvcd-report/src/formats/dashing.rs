@@ -2,12 +2,12 @@
 //!
 //! Counters are totals over the ranks, which Dashing divides by `procs`. `Runtime` is a rank's mean.
 
-use super::Doubts;
 use super::csv::text;
-use crate::options::{Options, Rows};
+use super::doubts::Doubts;
+use crate::args::{Options, Rows};
+use crate::error::{Error, Result};
+use crate::model::report::Report;
 use crate::output::{say, write_to};
-use crate::report::Report;
-use crate::{Error, Result};
 use nvcd_records::names::{printable, short_name};
 use nvcd_records::{DURATION, Formula, Metric, Plan, Row, metrics_of};
 use serde_json::json;
@@ -21,7 +21,7 @@ const TASKS: [&str; 3] = [
 ];
 
 /// One of Dashing's regions, with its row in each run.
-struct Column<'a> {
+struct DashingRegion<'a> {
     name: String,
     rows: Vec<&'a Row>,
 }
@@ -77,7 +77,7 @@ pub fn write(options: &Options) -> Result<()> {
 }
 
 /// No cell may be empty, so a column must have been timed in every run.
-fn columns(runs: &[Vec<Row>]) -> Result<Vec<Column<'_>>> {
+fn columns(runs: &[Vec<Row>]) -> Result<Vec<DashingRegion<'_>>> {
     let mut places = BTreeMap::<_, Vec<&Row>>::new();
     for row in runs.iter().flatten().filter(|row| row.launches > 0) {
         places.entry((&row.region, &row.kernel)).or_default().push(row);
@@ -93,7 +93,7 @@ fn columns(runs: &[Vec<Row>]) -> Result<Vec<Column<'_>>> {
             continue;
         }
         let count = uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
-        columns.push(Column {
+        columns.push(DashingRegion {
             name: if *count > 1 { format!("{name} #{count}") } else { name },
             rows,
         });
@@ -106,9 +106,9 @@ fn columns(runs: &[Vec<Row>]) -> Result<Vec<Column<'_>>> {
     Ok(columns)
 }
 
-fn complete_metrics<'a>(report: &'a Report, columns: &[Column]) -> Result<Vec<&'a Metric>> {
+fn complete_metrics<'a>(report: &'a Report, columns: &[DashingRegion]) -> Result<Vec<&'a Metric>> {
     let is_wanted = |metric: &&Metric| {
-        metric.formula != DURATION && report.options.selection.takes_metric(&metric.name)
+        metric.formula != DURATION && report.options.selection.selects_metric(&metric.name)
     };
     let is_complete = |metric: &&Metric| {
         columns.iter().flat_map(|it| &it.rows).all(|row| row.number(&metric.name).is_some())
@@ -130,7 +130,12 @@ fn complete_metrics<'a>(report: &'a Report, columns: &[Column]) -> Result<Vec<&'
     Ok(kept)
 }
 
-fn write_data(path: &Path, columns: &[Column], metrics: &[&Metric], procs: &[usize]) -> Result<()> {
+fn write_data(
+    path: &Path,
+    columns: &[DashingRegion],
+    metrics: &[&Metric],
+    procs: &[usize],
+) -> Result<()> {
     let mut doubts = Doubts::default();
     columns
         .iter()
@@ -144,7 +149,7 @@ fn write_data(path: &Path, columns: &[Column], metrics: &[&Metric], procs: &[usi
             [String::new()].into_iter().chain(columns.iter().map(|it| text(&it.name).into())),
         )?;
         let mut line = |name: &str, figure: &dyn Fn(&Row, usize) -> Option<f64>| {
-            let cell = |column: &Column| {
+            let cell = |column: &DashingRegion| {
                 let figures =
                     column.rows.iter().zip(procs).filter_map(|(row, &procs)| figure(row, procs));
                 figures.map(|it| it.to_string()).collect::<Vec<_>>().join(",")

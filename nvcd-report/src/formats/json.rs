@@ -1,10 +1,10 @@
 //! One object: the run, its account of launches, and its rows. docs/reports.md describes it.
 
-use crate::Result;
-use crate::lines::{FAULTS, Finding};
-use crate::options::Rows;
-use crate::ranks::spreads;
-use crate::report::Report;
+use crate::args::Rows;
+use crate::error::Result;
+use crate::model::lines::{FAULTS, Finding};
+use crate::model::ranks::spreads;
+use crate::model::report::Report;
 use nvcd_records::Row;
 use nvcd_records::verdict::Verdict;
 use serde::Serialize;
@@ -53,7 +53,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
                 run.tally
                     .total()
                     .iter()
-                    .filter(|it| report.options.selection.takes_metric(&it.metric))
+                    .filter(|it| report.options.selection.selects_metric(&it.metric))
             )),
         ),
     ];

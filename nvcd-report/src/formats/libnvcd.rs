@@ -1,8 +1,9 @@
 //! libnvcd's lines, from stored records.
 
-use super::{Doubts, note_unmeasured};
-use crate::Result;
-use crate::report::{Report, each_item};
+use super::doubts::{Doubts, note_unmeasured};
+use crate::error::Result;
+use crate::model::report::Report;
+use crate::model::runs::each_item;
 use nvcd_records::libnvcd::Lines;
 use nvcd_records::{Item, Plan};
 use rustc_hash::FxHashMap;
@@ -17,12 +18,12 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         (&report.options.selection, Doubts::default(), FxHashMap::default());
     each_item(&report.run, |process, item| {
         let Item::Work(work) = item else { return Ok(()) };
-        if !selection.takes(&work.region, &work.kernel) {
+        if !selection.selects(&work.region, &work.kernel) {
             return Ok(());
         }
         let lines = printers.entry((process, work.plan.id)).or_insert_with(|| {
             let mut plan = Plan::clone(&work.plan);
-            plan.metrics.retain(|metric| selection.takes_metric(&metric.name));
+            plan.metrics.retain(|metric| selection.selects_metric(&metric.name));
             if matches!(&*plan.engine, "sampler" | "timeline")
                 && plan.metrics.iter().any(|it| it.rollups.is_some())
             {

@@ -2,6 +2,7 @@
 
 mod csv;
 mod dashing;
+mod doubts;
 mod html;
 mod json;
 mod libnvcd;
@@ -12,11 +13,11 @@ mod rates;
 mod table;
 mod trace;
 
-use crate::gate::Baseline;
-use crate::options::{Format, Options, Rows, name_of};
+use crate::args::{Format, Options, Rows, name_of};
+use crate::error::{Error, Result};
+use crate::model::baseline::Baseline;
+use crate::model::report::Report;
 use crate::output::write_to;
-use crate::report::Report;
-use crate::{Error, Result};
 
 pub fn write(options: &Options) -> Result<()> {
     let (format, output) = (options.format, options.output.as_deref());
@@ -53,31 +54,4 @@ pub fn write(options: &Options) -> Result<()> {
             Baseline::of(&report.run, by, report.rows()?, path)?.write(out)
         }
     })
-}
-
-/// For formats that have no place for a value's quality: says each doubt once, on stderr.
-#[derive(Default)]
-struct Doubts(rustc_hash::FxHashSet<String>);
-
-impl Doubts {
-    fn say(&mut self, message: String) {
-        if !self.0.contains(&message) {
-            crate::output::say(&message);
-            self.0.insert(message);
-        }
-    }
-
-    fn note(&mut self, value: &nvcd_records::Value) {
-        if let Some(reason) = &value.reason {
-            self.say(format!("some values are {}: {reason}", value.quality.name()));
-        }
-    }
-}
-
-/// Formats with a line for each launch would otherwise hide those that have none.
-fn note_unmeasured(report: &Report) {
-    let accounts = &report.run.tally.accounts;
-    if !accounts.lost.is_empty() {
-        crate::output::say(&accounts.to_string());
-    }
 }

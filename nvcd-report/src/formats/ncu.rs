@@ -1,9 +1,9 @@
 //! The CSV of `ncu --csv --print-units base`, for scripts that were written for it.
 
 use super::csv::text;
-use super::{Doubts, note_unmeasured};
-use crate::Result;
-use crate::report::Report;
+use super::doubts::{Doubts, note_unmeasured};
+use crate::error::Result;
+use crate::model::report::Report;
 use nvcd_records::units::grouped;
 use rustc_hash::FxHashMap;
 use std::io::Write;

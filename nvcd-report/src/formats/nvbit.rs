@@ -1,8 +1,8 @@
 //! The line of NVBit's instruction counter, steered by its variables.
 
-use super::{Doubts, note_unmeasured};
-use crate::report::Report;
-use crate::{Error, Result};
+use super::doubts::{Doubts, note_unmeasured};
+use crate::error::{Error, Result};
+use crate::model::report::Report;
 use nvcd_records::names::printable;
 use nvcd_records::{Per, metrics_of};
 use std::io::Write;

@@ -1,12 +1,12 @@
 //! Tables for people, in a terminal or in Markdown.
 
 use super::markdown;
-use crate::Result;
-use crate::lines::{FAULTS, NO_LINES, instruction_mix, mix_quality};
-use crate::options::{Format, Rows};
+use crate::args::{Format, Rows};
+use crate::error::Result;
+use crate::model::lines::{FAULTS, NO_LINES, instruction_mix, mix_quality};
+use crate::model::ranks::{Spread, spreads};
+use crate::model::report::Report;
 use crate::output;
-use crate::ranks::{Spread, spreads};
-use crate::report::Report;
 use nvcd_records::columns::{Column, ColumnKind};
 use nvcd_records::names::printable;
 use nvcd_records::table::{self, Style, mark, marked};
@@ -145,7 +145,7 @@ impl Printer<'_> {
         }
         let selection = &report.options.selection;
         self.mix(&Vec::from_iter(
-            report.run.tally.rows().filter(|it| selection.takes(&it.region, &it.kernel)),
+            report.run.tally.rows().filter(|it| selection.selects(&it.region, &it.kernel)),
         ))?;
         self.text(&table::legend(&rows))?;
         if rows.iter().any(|row| {

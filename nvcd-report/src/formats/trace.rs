@@ -4,8 +4,9 @@
 //! timestamps is laid end to end.
 
 use super::rates::Rates;
-use crate::Result;
-use crate::report::{Report, each_item};
+use crate::error::Result;
+use crate::model::report::Report;
+use crate::model::runs::each_item;
 use nvcd_records::names::short_name;
 use nvcd_records::{Item, Quality, Row};
 use rustc_hash::FxHashMap;
@@ -127,7 +128,7 @@ impl Trace<'_> {
             ("launch".into(), json!(launch.n)),
         ]);
         for value in
-            row.values.iter().filter(|it| self.report.options.selection.takes_metric(&it.metric))
+            row.values.iter().filter(|it| self.report.options.selection.selects_metric(&it.metric))
         {
             let name = match value.quality {
                 Quality::Exact => value.metric.clone(),
@@ -172,7 +173,7 @@ impl Trace<'_> {
             let key = (process, plan.device.clone());
             let gpu = self.take_gpu(&key, true)?;
             let rates = all_rates.entry((process, plan.id)).or_insert_with(|| {
-                Rates::new(&plan, |it| report.options.selection.takes_metric(it))
+                Rates::new(&plan, |it| report.options.selection.selects_metric(it))
             });
             let start = sample.at.map_or(0, |[start, _]| start.saturating_sub(self.origin));
             let is_read = sample.values.iter().all(Option::is_some);

@@ -5,11 +5,13 @@ mod source;
 mod timeline;
 
 use super::json::Judged;
-use crate::Result;
-use crate::gate::{Baseline, compare};
-use crate::lines::{instruction_mix, mix_quality};
-use crate::options::Rows;
-use crate::report::{self, Report};
+use crate::args::Rows;
+use crate::error::Result;
+use crate::model::baseline::Baseline;
+use crate::model::compare::{Change, compare};
+use crate::model::lines::{instruction_mix, mix_quality};
+use crate::model::report::Report;
+use crate::model::runs;
 use nvcd_records::names::short_name;
 use nvcd_records::table::account;
 use nvcd_records::{By, Per, Row, Run};
@@ -33,8 +35,8 @@ pub fn write(report: &Report, base: Option<&Path>, out: &mut dyn Write) -> Resul
     let path = report.options.runs.last().map_or(Path::new(""), |path| path);
     let tallied = |by| -> Result<Vec<Value>> {
         let mut rows: Vec<Row> = Run::read(path, by)?.tally.rows().collect();
-        rows.retain(|row| selection.takes(&row.region, &row.kernel));
-        rows.iter_mut().for_each(|row| row.show_only(|it| selection.takes_metric(it)));
+        rows.retain(|row| selection.selects(&row.region, &row.kernel));
+        rows.iter_mut().for_each(|row| row.show_only(|it| selection.selects_metric(it)));
         Ok(rows.iter().map(shown).collect())
     };
     let has_regions = kernels.iter().any(|row| !row.region.is_empty());
@@ -81,21 +83,21 @@ fn shown(row: &Row) -> Value {
 }
 
 fn comparison(path: &Path, report: &Report, kernels: &[Row]) -> Result<Value> {
-    let (before, selection) = (report::read(path, By::Kernel)?, &report.options.selection);
+    let (before, selection) = (runs::read(path, By::Kernel)?, &report.options.selection);
     let base = Baseline::of_any(&before, Rows::Kernel, before.tally.rows().collect());
     let new = Baseline::of_any(&report.run, Rows::Kernel, report.run.tally.rows().collect());
     let mut changes = compare(&base, &new, &[], &[]);
     changes.retain(|it| {
-        selection.takes(&it.region, &it.kernel)
-            && (it.metric.is_empty() || selection.takes_metric(&it.metric))
+        selection.selects(&it.region, &it.kernel)
+            && (it.metric.is_empty() || selection.selects_metric(&it.metric))
     });
-    let place = |change: &crate::gate::Change| {
+    let place = |change: &Change| {
         kernels
             .iter()
             .position(|row| (&row.region, &row.kernel) == (&change.region, &change.kernel))
     };
     changes.sort_by_cached_key(place);
-    let named = |change: &crate::gate::Change| {
+    let named = |change: &Change| {
         let mut named = json!(change);
         named["name"] = json!(short_name(&change.kernel));
         named

@@ -1,10 +1,10 @@
 //! Source files with each line's counts beside it.
 
-use crate::Result;
-use crate::lines::{self, FAULTS, NO_LINES};
-use crate::options::Rows;
+use crate::args::Rows;
+use crate::error::Result;
+use crate::model::lines::{self, FAULTS, NO_LINES};
+use crate::model::report::Report;
 use crate::output::say;
-use crate::report::Report;
 use nvcd_records::names::short_name;
 use nvcd_records::table::place;
 use nvcd_records::{Row, text};
@@ -19,7 +19,7 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 pub fn of(report: &Report) -> Result<Value> {
     let mut rows = lines::rows(&report.run, Rows::Line)?;
     rows.retain(|row| {
-        report.options.selection.takes(&row.region, &row.kernel)
+        report.options.selection.selects(&row.region, &row.kernel)
             && row.number("executions").is_some()
     });
     let (mut files, mut offsets) = (BTreeMap::<&str, BTreeMap<u32, Vec<&Row>>>::new(), Vec::new());

@@ -1,8 +1,9 @@
 //! Each device's samples, merged down to as many as a chart can show.
 
-use crate::Result;
-use crate::formats::rates::Rates;
-use crate::report::{Report, each_item};
+use crate::error::Result;
+use crate::formats::rates::{Rates, Track};
+use crate::model::report::Report;
+use crate::model::runs::each_item;
 use nvcd_records::{Combine, Item, Plan, Reading};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -73,7 +74,7 @@ pub fn of(report: &Report) -> Result<Vec<Value>> {
     let chart = |((process, ..), series): ((usize, u32, usize), Series)| {
         let header = &run.headers[process];
         let device = header.device(&series.plan.device).map_or(0, |it| it.ordinal);
-        let rates = Rates::new(&series.plan, |name| report.options.selection.takes_metric(name));
+        let rates = Rates::new(&series.plan, |name| report.options.selection.selects_metric(name));
         let origin = series.samples[0].at.unwrap_or_default()[0];
         let spans: Vec<_> = series
             .samples
@@ -81,7 +82,7 @@ pub fn of(report: &Report) -> Result<Vec<Value>> {
             .map(|it| it.at.unwrap_or_default().map(|time| time.saturating_sub(origin)))
             .collect();
         let figures: Vec<_> = series.samples.iter().map(|sample| rates.of(sample)).collect();
-        let track = |(at, track): (usize, &crate::formats::rates::Track)| json!({"name": track.name, "unit": track.unit, "values": figures.iter().map(|it| it[at]).collect::<Vec<_>>()});
+        let track = |(at, track): (usize, &Track)| json!({"name": track.name, "unit": track.unit, "values": figures.iter().map(|it| it[at]).collect::<Vec<_>>()});
         let title = header.rank.map_or(String::new(), |rank| format!("rank {rank}, "))
             + &format!("GPU {device}");
         json!({"title": title, "spans": spans, "tracks": rates.tracks.iter().enumerate().map(track).collect::<Vec<_>>()})

@@ -4,9 +4,9 @@ mod findings;
 
 pub use findings::{FAULTS, Finding, NO_LINES, instruction_mix, mix_quality};
 
-use crate::Result;
-use crate::options::Rows;
-use crate::report::each_item;
+use super::runs::each_item;
+use crate::args::Rows;
+use crate::error::Result;
 use nvcd_records::{
     Doubt, Instruction, Item, Plan, Reading, ReadingEvaluator, Row, Run, SourcePlace,
 };

@@ -1,12 +1,11 @@
-//! Which rows and metrics are shown, and in what order.
+//! Which rows and metrics are shown.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 use clap::Args;
 use nvcd_records::names::function_name;
-use nvcd_records::{Pattern, Row, is_same_metric};
+use nvcd_records::{Pattern, is_same_metric};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
-use std::cmp::Ordering;
 
 #[derive(Args)]
 pub struct Selection {
@@ -35,12 +34,12 @@ fn passes(include: &[Pattern], exclude: &[Pattern], matches: impl Fn(&Pattern) -
 }
 
 impl Selection {
-    pub fn takes(&self, region: &str, kernel: &str) -> bool {
+    pub fn selects(&self, region: &str, kernel: &str) -> bool {
         let names_kernel = |it: &Pattern| it.matches(kernel) || it.matches(function_name(kernel));
-        passes(&self.kernel, &self.kernel_exclude, names_kernel) && self.takes_region(region)
+        passes(&self.kernel, &self.kernel_exclude, names_kernel) && self.selects_region(region)
     }
 
-    fn takes_region(&self, path: &str) -> bool {
+    fn selects_region(&self, path: &str) -> bool {
         if self.region.is_empty() && self.region_exclude.is_empty() {
             return true;
         }
@@ -52,7 +51,7 @@ impl Selection {
         })
     }
 
-    pub fn takes_metric(&self, name: &str) -> bool {
+    pub fn selects_metric(&self, name: &str) -> bool {
         self.metrics.is_empty() || self.metrics.iter().any(|it| is_same_metric(it.trim(), name))
     }
 
@@ -75,46 +74,4 @@ pub fn check_metric(name: &str, known: &[&str]) -> Result<()> {
         if known.len() > SHOWN { " and more" } else { "" },
     );
     Err(Error::Request(format!("`{name}` was not measured. The metrics are: {some}{more}")))
-}
-
-pub struct Order {
-    key: Key,
-    is_reversed: bool,
-}
-
-enum Key {
-    Time,
-    Launches,
-    Name,
-    Metric(String),
-}
-
-impl Order {
-    pub fn new(key: &str, is_reversed: bool, known: &[&str]) -> Result<Self> {
-        let key = match key {
-            "time" => Key::Time,
-            "launches" => Key::Launches,
-            "name" => Key::Name,
-            name => check_metric(name, known).map(|()| Key::Metric(name.into()))?,
-        };
-        Ok(Self { key, is_reversed })
-    }
-
-    pub fn compare(&self, a: &Row, b: &Row) -> Ordering {
-        let turned = |order: Ordering| if self.is_reversed { order.reverse() } else { order };
-        let size = |row: &Row| match &self.key {
-            Key::Time => row.duration,
-            Key::Launches => Some(row.launches as f64),
-            Key::Metric(name) => row.number(name),
-            Key::Name => None,
-        };
-        match (&self.key, size(a), size(b)) {
-            (Key::Name, ..) => turned(
-                (&a.region, function_name(&a.kernel)).cmp(&(&b.region, function_name(&b.kernel))),
-            ),
-            (_, Some(a), Some(b)) => turned(b.total_cmp(&a)),
-            // A row with no value comes last either way.
-            (_, a, b) => a.is_none().cmp(&b.is_none()),
-        }
-    }
 }

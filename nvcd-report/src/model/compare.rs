@@ -1,7 +1,7 @@
 //! Two runs side by side, with kernels matched by region and name.
 
-use super::Limit;
 use super::baseline::{Baseline, Figure};
+use crate::args::Limit;
 use nvcd_records::{Quality, is_same_metric};
 use serde::Serialize;
 

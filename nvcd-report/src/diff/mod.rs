@@ -1,23 +1,16 @@
 //! `nvcd-report diff`: a run beside a baseline, as a gate for CI.
 
-mod baseline;
-mod compare;
-mod limit;
+mod table;
 
-pub use baseline::Baseline;
-pub use compare::{Change, Outcome, compare};
-pub use limit::Limit;
-
+use crate::args::{DiffFormat, DiffOptions, check_metric};
+use crate::error::{Error, Result};
 use crate::formats::markdown;
-use crate::options::{DiffFormat, DiffOptions};
+use crate::model::baseline::Baseline;
+use crate::model::compare::{Change, Outcome, compare};
 use crate::output::{self, say, write_to};
-use crate::select::check_metric;
-use crate::{Error, Result};
-use nvcd_records::columns::{Column, ColumnKind};
-use nvcd_records::names::printable;
-use nvcd_records::table::{Style, marked};
 use serde_json::json;
 use std::process::ExitCode;
+use table::{columns, summary};
 
 pub fn run(options: &DiffOptions) -> Result<ExitCode> {
     let base = Baseline::read(&options.base, options.by.as_deref())?;
@@ -41,9 +34,9 @@ pub fn run(options: &DiffOptions) -> Result<ExitCode> {
         let is_shown = if limits().next().is_some() {
             is_gated(it)
         } else {
-            options.selection.takes_metric(&it.metric)
+            options.selection.selects_metric(&it.metric)
         };
-        options.selection.takes(&it.region, &it.kernel) && (is_shown || it.metric.is_empty())
+        options.selection.selects(&it.region, &it.kernel) && (is_shown || it.metric.is_empty())
     });
     if changes.iter().all(|change| change.outcome == Outcome::New) {
         return Err(Error::Request(
@@ -78,33 +71,4 @@ pub fn run(options: &DiffOptions) -> Result<ExitCode> {
         );
     }
     Ok(status.into())
-}
-
-fn columns(changes: &[Change], style: &Style) -> Vec<Column> {
-    let side = |heading, pick: fn(&Change) -> Option<baseline::Figure>| {
-        let cell = |change: &Change| {
-            pick(change).map_or(String::new(), |it| marked(it.value, &change.unit, it.quality))
-        };
-        Column::new(heading, ColumnKind::Number, changes, cell)
-    };
-    let percent = |change: &Change| {
-        change.relative.map_or(String::new(), |it| format!("{:+.1}%", 100.0 * it))
-    };
-    let all = [
-        Column::new("region", ColumnKind::Name, changes, |it| printable(&it.region)),
-        Column::new("kernel", ColumnKind::Name, changes, |it| style.kernel(&it.kernel)),
-        Column::new("metric", ColumnKind::Name, changes, |it| printable(&it.metric)),
-        side("base", |it| it.base),
-        side("new", |it| it.new),
-        Column::new("change", ColumnKind::Number, changes, percent),
-        Column::new("outcome", ColumnKind::Text, changes, |it| it.outcome.name().into()),
-    ];
-    all.into_iter().filter(Column::is_used).collect()
-}
-
-fn summary(changes: &[Change]) -> String {
-    let counts = changes
-        .chunk_by(|a, b| a.outcome == b.outcome)
-        .map(|same| format!("{} {}", same.len(), same[0].outcome.name()));
-    counts.collect::<Vec<_>>().join(", ")
 }

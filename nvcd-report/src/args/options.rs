@@ -1,5 +1,7 @@
-use crate::gate::Limit;
-use crate::select::Selection;
+//! The flags of nvcd-report and of its `diff`. Their doc comments are the text of `--help`.
+
+use super::limit::Limit;
+use super::selection::Selection;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use std::path::PathBuf;
 

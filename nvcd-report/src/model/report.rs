@@ -1,24 +1,18 @@
 //! A run as the user asked to see it: one source of rows for every printer.
 
-use crate::options::{Options, Rows};
+use super::order::RowOrder;
+use super::{lines, runs};
+use crate::args::{Options, Rows};
+use crate::error::{Error, Result};
 use crate::output::say;
-use crate::select::Order;
-use crate::{Error, Result, lines};
-use nvcd_records::{By, Item, Per, Row, Run, Walk, each_launch, metrics_of};
+use nvcd_records::{By, Per, Row, Run, each_launch, metrics_of};
 use std::path::Path;
 
 pub struct Report<'a> {
     pub run: Run,
     pub by: Rows,
     pub options: &'a Options,
-    order: Option<Order>,
-}
-
-/// Says what is wrong with it, if anything is.
-pub fn read(path: &Path, by: By) -> Result<Run> {
-    let run = Run::read(path, by)?;
-    run.tally.faults.iter().chain(&run.tally.notes).chain(&run.problems).for_each(|it| say(it));
-    Ok(run)
+    order: Option<RowOrder>,
 }
 
 impl<'a> Report<'a> {
@@ -28,7 +22,7 @@ impl<'a> Report<'a> {
             Rows::Rank => By::Rank,
             _ => By::Kernel,
         };
-        let run = read(path, tallied)?;
+        let run = runs::read(path, tallied)?;
         let per = run.headers[0].per;
         if matches!(by, Rows::Line | Rows::Instruction) && per != Per::Line {
             return Err(Error::Request(format!(
@@ -43,21 +37,21 @@ impl<'a> Report<'a> {
         options.selection.check_metrics(&known)?;
         let mut rows = run.tally.rows().peekable();
         if rows.peek().is_some()
-            && !rows.any(|row| options.selection.takes(&row.region, &row.kernel))
+            && !rows.any(|row| options.selection.selects(&row.region, &row.kernel))
         {
             say(&format!("the filters match nothing in {}", path.display()));
         }
         drop(rows);
         let is_ordered = options.top.is_some() || options.reverse;
         let key = options.sort.as_deref().or(is_ordered.then_some("time"));
-        let order = key.map(|key| Order::new(key, options.reverse, &known)).transpose()?;
+        let order = key.map(|key| RowOrder::new(key, options.reverse, &known)).transpose()?;
         Ok(Self { run, by, options, order })
     }
 
     /// Has rows come longest first, unless they are launches or the user chose an order.
     pub fn ranked(mut self) -> Result<Self> {
         if self.order.is_none() && self.by != Rows::Launch {
-            self.order = Some(Order::new("time", false, &[])?);
+            self.order = Some(RowOrder::new("time", false, &[])?);
         }
         Ok(self)
     }
@@ -70,7 +64,7 @@ impl<'a> Report<'a> {
     pub fn each_row(&self, mut take: impl FnMut(Row) -> Result<()>) -> Result<()> {
         let selection = &self.options.selection;
         let mut give = |mut row: Row| {
-            row.show_only(|metric| selection.takes_metric(metric));
+            row.show_only(|metric| selection.selects_metric(metric));
             take(row)
         };
         let Some(order) = &self.order else { return self.each_selected(give) };
@@ -98,7 +92,7 @@ impl<'a> Report<'a> {
 
     /// With all their metrics, and in no chosen order.
     pub fn each_selected(&self, mut take: impl FnMut(Row) -> Result<()>) -> Result<()> {
-        let selected = |row: Row| match self.options.selection.takes(&row.region, &row.kernel) {
+        let selected = |row: Row| match self.options.selection.selects(&row.region, &row.kernel) {
             true => take(row),
             false => Ok(()),
         };
@@ -119,15 +113,4 @@ impl<'a> Report<'a> {
         })?;
         Ok(rows)
     }
-}
-
-/// Every reading and sample of the run as it is stored, with the index of its process's header.
-pub fn each_item(run: &Run, mut take: impl FnMut(usize, Item) -> Result<()>) -> Result<()> {
-    for (process, file) in run.files.iter().enumerate() {
-        let mut walk = Walk::open(file)?;
-        while let Some(item) = walk.next_item()? {
-            take(process, item)?;
-        }
-    }
-    Ok(())
 }

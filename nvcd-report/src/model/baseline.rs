@@ -1,7 +1,8 @@
 //! A run's totals as a small sorted file. docs/records.md describes it; old ones must stay readable.
 
-use crate::options::{Rows, name_of};
-use crate::{Error, Result, report};
+use super::runs;
+use crate::args::{Rows, name_of};
+use crate::error::{Error, Result};
 use nvcd_records::{BASELINE_MARK, By, Per, Quality, Row, Run, is_baseline, text};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,13 +15,13 @@ const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 256 << 20;
 
 pub struct Baseline {
-    pub header: Header,
+    pub header: BaselineHeader,
     /// By region and kernel, and then by metric.
     pub rows: BTreeMap<(String, String), BTreeMap<String, (Figure, String)>>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Header {
+pub struct BaselineHeader {
     nvcd_baseline: u32,
     pub by: String,
     per: Per,
@@ -69,7 +70,7 @@ impl Baseline {
                 .map(|it| (it.metric, (Figure { value: it.value, quality: it.quality }, it.unit)));
             all.entry((row.region, row.kernel)).or_default().extend(figures);
         }
-        let header = Header {
+        let header = BaselineHeader {
             nvcd_baseline: VERSION,
             by: name_of(by),
             per: run.headers[0].per,
@@ -104,7 +105,7 @@ impl Baseline {
         } else {
             (By::Kernel, Rows::Kernel)
         };
-        let run = report::read(path, tallied)?;
+        let run = runs::read(path, tallied)?;
         Self::of(&run, by, run.tally.rows().collect(), path)
     }
 

@@ -1,7 +1,7 @@
 //! How a value is spread over the ranks of a job.
 
-use crate::Result;
-use crate::report::Report;
+use super::report::Report;
+use crate::error::Result;
 use nvcd_records::{Quality, Row};
 use serde::Serialize;
 use std::collections::{HashMap, HashSet};
@@ -34,7 +34,7 @@ pub fn spreads(report: &Report) -> Result<Vec<Spread>> {
         .rows()
         .filter(|row| wanted.contains(&(&row.region, &row.kernel)))
         .collect();
-    rows.iter_mut().for_each(|row| row.show_only(|it| report.options.selection.takes_metric(it)));
+    rows.iter_mut().for_each(|row| row.show_only(|it| report.options.selection.selects_metric(it)));
     Ok(spreads_of(&shown, &rows))
 }
 

@@ -1,0 +1,24 @@
+//! Reads a run, whole or a reading at a time.
+
+use crate::error::Result;
+use crate::output::say;
+use nvcd_records::{By, Item, Run, Walk};
+use std::path::Path;
+
+/// Says what is wrong with it, if anything is.
+pub fn read(path: &Path, by: By) -> Result<Run> {
+    let run = Run::read(path, by)?;
+    run.tally.faults.iter().chain(&run.tally.notes).chain(&run.problems).for_each(|it| say(it));
+    Ok(run)
+}
+
+/// Every reading and sample of the run as it is stored, with the index of its process's header.
+pub fn each_item(run: &Run, mut take: impl FnMut(usize, Item) -> Result<()>) -> Result<()> {
+    for (process, file) in run.files.iter().enumerate() {
+        let mut walk = Walk::open(file)?;
+        while let Some(item) = walk.next_item()? {
+            take(process, item)?;
+        }
+    }
+    Ok(())
+}
