@@ -60,7 +60,7 @@ impl Program {
             return Some(name.into()).filter(|_| name.exists());
         }
         let folders = std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
-        std::env::split_paths(&folders).map(|folder| folder.join(name)).find(|file| file.is_file())
+        which::which_in(name, Some(folders), ".").ok()
     }
 
     /// Told before anything is checked or made.

@@ -36,14 +36,12 @@ fn unpacked() -> Result<PathBuf> {
     if fs::read(&hook).is_ok_and(|found| found == EMBEDDED) {
         return Ok(hook);
     }
-    // Renamed into place, since the ranks of a job all get here at once.
-    let partial = folder.join(format!("partial-{}-{}", os::host_name(), std::process::id()));
+    // The ranks of a job all get here at once.
     let written = DirBuilder::new()
         .recursive(true)
         .mode(0o700)
         .create(&folder)
-        .and_then(|()| fs::write(&partial, EMBEDDED))
-        .and_then(|()| fs::rename(&partial, &hook));
+        .and_then(|()| os::replace_file(&hook, EMBEDDED));
     written.map_err(|cause| {
         Error::Request(format!("cannot unpack the hook into {}: {cause}. {cure}", folder.display()))
     })?;

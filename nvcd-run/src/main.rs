@@ -3,6 +3,7 @@
 mod check;
 mod child;
 mod demo;
+mod flags;
 mod folder;
 mod hook;
 mod options;

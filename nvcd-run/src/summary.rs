@@ -29,7 +29,7 @@ pub fn report(folder: &Folder, only_pass: Option<u32>) -> bool {
         Err(error) => os::say(error),
         Ok(run) => {
             if only_pass.is_none() {
-                let style = Style::for_width(os::terminal_width(libc::STDERR_FILENO));
+                let style = Style::for_width(os::stderr_width());
                 os::to_stderr(&table::render_top(&run.tally, ROWS, &style));
             }
             run.problems.iter().for_each(os::say);

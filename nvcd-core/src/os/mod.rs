@@ -12,4 +12,4 @@ pub use gpu_lock::{lock_gpu, unlock_gpus};
 pub use guard::{guarded, has_panicked};
 pub use libraries::{file_holding, find_symbol, loaded_libraries, own_file};
 pub use process::*;
-pub use streams::{append, note_closed_stderr, print, say, terminal_width, to_stderr};
+pub use streams::{append, note_closed_stderr, print, replace_file, say, stderr_width, to_stderr};

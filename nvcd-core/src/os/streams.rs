@@ -1,10 +1,11 @@
 //! Writing that never panics and never raises a signal in the program.
 
 use nvcd_records::names::printable;
-use std::fs::OpenOptions;
+use std::fs::{OpenOptions, Permissions};
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -51,19 +52,23 @@ pub fn print(text: &str) {
     }
 }
 
+/// Others may be reading or writing `path` meanwhile, and never see a part of `bytes`.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut partial = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(path))?;
+    partial.write_all(bytes)?;
+    Ok(partial.persist(path).map(drop)?)
+}
+
 /// Opens the file each time, since a program may close descriptors that are not its own.
 pub fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
     without_signals(|| OpenOptions::new().append(true).open(path)?.write_all(bytes))
 }
 
-pub fn terminal_width(descriptor: libc::c_int) -> Option<usize> {
-    // SAFETY: the request writes one `winsize`.
-    let size = unsafe {
-        let mut size: libc::winsize = std::mem::zeroed();
-        libc::ioctl(descriptor, libc::TIOCGWINSZ, &mut size);
-        size
-    };
-    Some(size.ws_col.into()).filter(|&columns| columns > 0)
+/// In columns, if stderr is a terminal.
+pub fn stderr_width() -> Option<usize> {
+    terminal_size::terminal_size_of(io::stderr()).map(|(width, _)| width.0.into())
 }
 
 fn write_to(descriptor: libc::c_int, text: &str) {

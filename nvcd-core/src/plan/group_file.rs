@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 
 pub fn write<S: AsRef<str>>(path: &Path, groups: &[Vec<S>]) -> Result<()> {
     let line = |group: &Vec<S>| group.iter().map(S::as_ref).collect::<Vec<_>>().join(",") + "\n";
-    // Renamed into place, since the ranks of a job may all be writing and reading it.
-    let partial = path.with_extension(format!("{}-{}", crate::os::host_name(), std::process::id()));
-    let written = std::fs::write(&partial, groups.iter().map(line).collect::<String>());
-    written.and_then(|()| std::fs::rename(&partial, path)).map_err(Error::file("write", path))
+    let text: String = groups.iter().map(line).collect();
+    // The ranks of a job may all be writing and reading it.
+    crate::os::replace_file(path, text.as_bytes()).map_err(Error::file("write", path))
 }
 
 /// Reads back what [`write`] wrote. Lists that people have edited go through `request::list`.

@@ -1,6 +1,7 @@
 //! What the user asked for, checked without a GPU.
 
 pub mod filters;
+pub mod flags;
 pub mod job;
 pub mod list;
 pub mod sets;

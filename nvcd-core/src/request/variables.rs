@@ -5,33 +5,10 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-pub const EVENTS: &str = "BENCH_EVENTS";
-pub const METRICS: &str = "BENCH_METRICS";
-pub const SET: &str = "NVCD_SET";
+pub use super::flags::*;
+
 pub const SET_PATH: &str = "NVCD_SET_PATH";
 pub const CUPTI_PATH: &str = "NVCD_CUPTI_PATH";
-pub const PER: &str = "NVCD_PER";
-pub const ENGINE: &str = "NVCD_ENGINE";
-pub const TIMELINE: &str = "NVCD_TIMELINE";
-pub const INTERVAL: &str = "NVCD_INTERVAL";
-pub const PASSES: &str = "NVCD_PASSES";
-pub const PASS: &str = "NVCD_PASS";
-pub const SAMPLE: &str = "NVCD_SAMPLE";
-pub const FIRST: &str = "NVCD_FIRST";
-pub const OUTPUT: &str = "NVCD_OUTPUT";
-pub const KERNEL_NAME: &str = "NVCD_KERNEL_NAME";
-pub const KERNEL_EXCLUDE: &str = "NVCD_KERNEL_EXCLUDE";
-pub const KERNEL_NAME_BASE: &str = "NVCD_KERNEL_NAME_BASE";
-pub const LAUNCH_SKIP: &str = "NVCD_LAUNCH_SKIP";
-pub const LAUNCH_COUNT: &str = "NVCD_LAUNCH_COUNT";
-pub const KILL: &str = "NVCD_KILL";
-pub const PROFILE_FROM_START: &str = "NVCD_PROFILE_FROM_START";
-pub const REGION_INCLUDE: &str = "NVCD_REGION_INCLUDE";
-pub const REGION_EXCLUDE: &str = "NVCD_REGION_EXCLUDE";
-pub const DEVICES: &str = "NVCD_DEVICES";
-pub const RANKS: &str = "NVCD_RANKS";
-pub const STRICT_THREADS: &str = "NVCD_STRICT_THREADS";
-pub const WAIT: &str = "NVCD_WAIT";
 /// Set by nvcd-run: the folder in which it left the groups that it planned.
 pub const GROUPS: &str = "NVCD_GROUPS";
 pub const RUN_ID: &str = "NVCD_RUN_ID";
@@ -56,7 +33,7 @@ impl Variables {
         self.0.remove(name);
     }
 
-    /// Even if it is empty.
+    /// The value as it was set, even if that is empty.
     pub fn raw(&self, name: &str) -> Option<&OsStr> {
         self.0.get(name).map(OsString::as_os_str)
     }
@@ -65,18 +42,18 @@ impl Variables {
         self.raw(CUPTI_PATH).filter(|path| !path.is_empty()).map(Path::new)
     }
 
-    /// Trimmed. An empty one counts as unset.
+    /// The value, trimmed. An empty one counts as unset.
     pub fn text(&self, name: &str) -> Option<String> {
         Some(self.raw(name)?.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
     }
 
-    /// Those that are nvcd's own.
+    /// The variables that are nvcd's own.
     pub fn own(&self) -> impl Iterator<Item = (&str, &OsStr)> {
         let is_own = |name: &str| name.starts_with("NVCD_") || name == EVENTS || name == METRICS;
         self.0.iter().filter(move |(name, _)| is_own(name)).map(|(name, value)| (&**name, &**value))
     }
 
-    /// New values for those that name a file by a relative path, to hold in any directory.
+    /// New values for the variables that name a file by a relative path, to hold in any directory.
     pub fn with_absolute_paths(&self) -> Vec<(&'static str, OsString)> {
         let absolute = |path: &Path| std::path::absolute(path).ok().filter(|_| path.is_relative());
         let list = |name| {
@@ -136,6 +113,6 @@ impl Variables {
 
 /// A variable with its flag, since the user may have given either.
 pub fn described(name: &str) -> String {
-    let flag = name.strip_prefix("NVCD_").or(name.strip_prefix("BENCH_"));
-    flag.map_or(name.into(), |flag| format!("{name} (--{})", flag.to_lowercase().replace('_', "-")))
+    let flag = FLAGS.iter().find(|flag| flag.variable == name);
+    flag.map_or(name.into(), |flag| format!("{name} (--{})", flag.long))
 }

@@ -245,7 +245,7 @@ impl Tracker {
             return;
         };
         if !libnvcd::prints_lines(self) {
-            let style = table::Style::for_width(os::terminal_width(libc::STDERR_FILENO));
+            let style = table::Style::for_width(os::stderr_width());
             os::to_stderr(&table::render_top(&tally, SUMMARY_ROWS, &style));
         }
         if !libnvcd::prints_lines(self) || !tally.accounts.lost.is_empty() {
