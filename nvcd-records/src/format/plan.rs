@@ -2,7 +2,6 @@
 
 use super::formula::Formula;
 use super::quality::Doubt;
-use super::reading::Reading;
 use serde::{Deserialize, Serialize};
 
 /// The counter that ranks kernels and weights means.
@@ -51,14 +50,6 @@ impl Plan {
             Some(extreme @ (Combine::Min | Combine::Max)) => extreme,
             _ => Combine::Ratio,
         }
-    }
-
-    pub(crate) fn is_sound(&self) -> bool {
-        self.groups.iter().flatten().all(|&counter| counter < self.counters.len())
-    }
-
-    pub(crate) fn fits(&self, reading: &Reading) -> bool {
-        self.groups.get(reading.group).map(Vec::len) == Some(reading.values.len())
     }
 }
 

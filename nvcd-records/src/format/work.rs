@@ -46,6 +46,13 @@ pub struct Launch {
     pub reading: Reading,
 }
 
+impl Launch {
+    /// The launch as a segment's only part, so that both are added up alike.
+    pub(crate) fn part(&self) -> Part {
+        Part { region: self.region, launches: 1, adopted: self.adopted.into() }
+    }
+}
+
 /// A stretch of work between two region boundaries. With several parts, its values are shared.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Segment {

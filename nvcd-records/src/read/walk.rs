@@ -1,10 +1,10 @@
 //! One file's readings, one at a time, with their ids turned into names.
 
 use super::error::ReadError;
+use super::ids::{Contradiction, IdTable};
 use super::records::Records;
 use crate::format::{Part, Plan, ROOT_REGION, Reading, Record, Shape};
 use crate::names;
-use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::path::Path;
 use std::rc::Rc;
@@ -37,68 +37,68 @@ pub struct NamedWork {
     pub reading: Reading,
 }
 
-/// Passes over damaged records in silence, since reading the run has named them.
+/// A kernel's name as it is shown, and as it was recorded.
+type KernelNames = (Rc<str>, Rc<str>);
+
+/// Reads a file's items in stored order. Damaged records are passed over in silence, since reading
+/// the run has named them.
 pub struct Walk {
     records: Records,
-    plans: FxHashMap<u32, Rc<Plan>>,
-    /// Demangled, and as recorded.
-    kernels: FxHashMap<u32, (Rc<str>, Rc<str>)>,
-    regions: FxHashMap<u32, Rc<str>>,
+    /// A region is kept as its path.
+    ids: IdTable<Rc<Plan>, KernelNames, Rc<str>>,
     ready: VecDeque<Item>,
 }
 
 impl Walk {
     pub fn open(file: &Path) -> Result<Self, ReadError> {
-        let (plans, kernels, ready) = Default::default();
-        let regions = [(ROOT_REGION, "".into())].into_iter().collect();
-        Ok(Self { records: Records::open(file)?.0, plans, kernels, regions, ready })
+        Ok(Self {
+            records: Records::open(file)?.0,
+            ids: IdTable::default(),
+            ready: VecDeque::new(),
+        })
     }
 
     pub fn next_item(&mut self) -> Result<Option<Item>, ReadError> {
         while self.ready.is_empty()
             && let Some(record) = self.records.next_record()?
         {
-            self.take(record);
+            _ = self.take(record);
         }
         Ok(self.ready.pop_front())
     }
 
-    fn take(&mut self, record: Record) -> Option<()> {
+    fn take(&mut self, record: Record) -> Result<(), Contradiction> {
         match record {
-            Record::Plan(plan) if plan.is_sound() => _ = self.plans.insert(plan.id, plan.into()),
+            Record::Plan(plan) => self.ids.define_plan(&plan, || plan.clone().into())?,
             Record::Kernel { id, name } => {
-                self.kernels.insert(id, (names::demangle(&name).into(), name.into()));
+                self.ids.define_kernel(id, (names::demangle(&name).into(), name.into()));
             }
-            Record::Region { id, parent, name } if id != ROOT_REGION => {
-                let around = self.regions.get(&parent)?;
+            Record::Region { id, parent, name } => {
+                let around = self.ids.region(parent)?;
                 let path = if parent == ROOT_REGION { name } else { format!("{around}/{name}") };
-                self.regions.insert(id, path.into());
+                self.ids.define_region(id, path.into());
             }
             Record::Launch(it) => {
-                let part = Part { region: it.region, launches: 1, adopted: it.adopted.into() };
-                let work = self.work(it.n, it.plan, Some(it.kernel), &part, it.reading)?;
+                let work = self.work(it.n, it.plan, Some(it.kernel), &it.part(), it.reading)?;
                 let (shape, context, stream) = (it.shape, it.context, it.stream);
                 self.ready.push_back(Item::Work(NamedWork { shape, context, stream, ..work }));
             }
             Record::Segment(mut it) => {
                 it.reading.doubts.extend(it.doubt());
                 let work = |part| self.work(it.n, it.plan, it.kernel, part, it.reading.clone());
-                let all: Vec<NamedWork> = it.parts.iter().map(work).collect::<Option<_>>()?;
+                let all: Vec<NamedWork> = it.parts.iter().map(work).collect::<Result<_, _>>()?;
                 self.ready.extend(all.into_iter().map(Item::Work));
             }
             Record::Empty { n, region } => {
-                self.ready.push_back(Item::Empty { n, region: self.regions.get(&region)?.clone() })
+                self.ready.push_back(Item::Empty { n, region: self.ids.region(region)? });
             }
             Record::Sample { plan, reading } => {
-                self.ready.push_back(Item::Sample(self.plan_for(plan, &reading)?, reading))
+                let plan = self.ids.plan_of_reading(plan, &reading)?;
+                self.ready.push_back(Item::Sample(plan, reading));
             }
             _ => {}
         }
-        Some(())
-    }
-
-    fn plan_for(&self, id: u32, reading: &Reading) -> Option<Rc<Plan>> {
-        self.plans.get(&id).filter(|plan| plan.fits(reading)).cloned()
+        Ok(())
     }
 
     fn work(
@@ -108,15 +108,12 @@ impl Walk {
         kernel: Option<u32>,
         part: &Part,
         reading: Reading,
-    ) -> Option<NamedWork> {
-        let (kernel, mangled) = match kernel {
-            Some(id) => self.kernels.get(&id)?.clone(),
-            None => Default::default(),
-        };
-        Some(NamedWork {
+    ) -> Result<NamedWork, Contradiction> {
+        let (kernel, mangled) = self.ids.kernel(kernel)?.unwrap_or_default();
+        Ok(NamedWork {
             n,
-            plan: self.plan_for(plan, &reading)?,
-            region: self.regions.get(&part.region)?.clone(),
+            plan: self.ids.plan_of_reading(plan, &reading)?,
+            region: self.ids.region(part.region)?,
             kernel,
             mangled,
             launches: part.launches,

@@ -6,6 +6,7 @@ use super::strata::Totals;
 use super::stratum::Stratum;
 use crate::format::{Header, Part, Plan, ROOT_REGION, Reading, Record, Shape, Skip, Skipped};
 use crate::names;
+use crate::read::{Contradiction, IdTable};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -23,9 +24,7 @@ pub enum By {
 pub struct FileIds {
     rank: u32,
     pass: u32,
-    kernels: FxHashMap<u32, u32>,
-    regions: FxHashMap<u32, u32>,
-    plans: FxHashMap<u32, usize>,
+    ids: IdTable<usize, u32, u32>,
     launches: u64,
 }
 
@@ -74,8 +73,6 @@ pub struct Tally {
     pub faults: Vec<String>,
 }
 
-const UNDEFINED: &str = "it refers to a plan, kernel or region that the file does not define";
-
 impl Tally {
     pub fn new(by: By) -> Self {
         Self { by, ..Self::default() }
@@ -96,30 +93,28 @@ impl Tally {
     }
 
     /// Fails, with the reason, on a record that contradicts the ones before it.
-    pub fn add(&mut self, file: &mut FileIds, record: &Record) -> Result<(), &'static str> {
+    pub fn add(&mut self, file: &mut FileIds, record: &Record) -> Result<(), Contradiction> {
         match record {
             Record::Header(header) => self.begin(file, header),
-            Record::Plan(plan) => self.define_plan(file, plan)?,
+            Record::Plan(plan) => file.ids.define_plan(plan, || self.plan_index(plan))?,
             Record::Kernel { id, name } => {
-                file.kernels.insert(*id, self.names.id(names::demangle(name)));
+                file.ids.define_kernel(*id, self.names.id(names::demangle(name)));
             }
             Record::Region { id, parent, name } => {
-                let place = (file.region(*parent)?, self.names.id(name.clone()));
+                let place = (file.ids.region(*parent)?, self.names.id(name.clone()));
                 let own = *self.region_ids.entry(place).or_insert_with(|| {
                     self.regions.push(place);
                     self.regions.len() as u32
                 });
-                file.regions.insert(*id, own);
+                file.ids.define_region(*id, own);
             }
             Record::Launch(launch) => {
-                let kernel = file.kernel(Some(launch.kernel))?;
-                let part =
-                    Part { region: launch.region, launches: 1, adopted: launch.adopted.into() };
+                let kernel = file.ids.kernel(Some(launch.kernel))?;
                 let work = MeasuredWork { plan: launch.plan, kernel, shape: launch.shape };
-                self.add_reading(file, work, &[part], &launch.reading)?;
+                self.add_reading(file, work, &[launch.part()], &launch.reading)?;
             }
             Record::Segment(segment) => {
-                let kernel = file.kernel(segment.kernel)?;
+                let kernel = file.ids.kernel(segment.kernel)?;
                 let work = MeasuredWork { plan: segment.plan, kernel, shape: Shape::default() };
                 let mut reading = Cow::Borrowed(&segment.reading);
                 if let Some(doubt) = segment.doubt() {
@@ -127,7 +122,7 @@ impl Tally {
                 }
                 self.add_reading(file, work, &segment.parts, &reading)?;
             }
-            Record::Empty { region, .. } => self.add_empty(file, file.region(*region)?),
+            Record::Empty { region, .. } => self.add_empty(file, file.ids.region(*region)?),
             Record::Skipped(skipped) => self.add_skipped(file, skipped)?,
             Record::Note(note) if !self.notes.contains(note) => self.notes.push(note.clone()),
             Record::Fault(fault) if !self.faults.contains(fault) => self.faults.push(fault.clone()),
@@ -147,17 +142,13 @@ impl Tally {
         file.rank = header.rank.unwrap_or(0);
     }
 
-    fn define_plan(&mut self, file: &mut FileIds, plan: &Plan) -> Result<(), &'static str> {
-        if !plan.is_sound() {
-            return Err("its groups name counters that it does not have");
-        }
+    /// The index of a plan among the tally's. Devices that were measured alike share one.
+    fn plan_index(&mut self, plan: &Plan) -> usize {
         let alike = Plan { id: 0, device: String::new(), ..plan.clone() };
-        let own = self.plans.iter().position(|known| *known == alike).unwrap_or_else(|| {
+        self.plans.iter().position(|known| *known == alike).unwrap_or_else(|| {
             self.plans.push(alike);
             self.plans.len() - 1
-        });
-        file.plans.insert(plan.id, own);
-        Ok(())
+        })
     }
 
     fn add_reading(
@@ -166,16 +157,13 @@ impl Tally {
         work: MeasuredWork,
         parts: &[Part],
         reading: &Reading,
-    ) -> Result<(), &'static str> {
-        let plan = *file.plans.get(&work.plan).ok_or(UNDEFINED)?;
-        if !self.plans[plan].fits(reading) {
-            return Err("its values do not match its plan");
-        }
+    ) -> Result<(), Contradiction> {
+        let plan = file.ids.plan_of_reading(work.plan, reading)?;
 
         // A row that holds several parts of one reading takes the reading once.
         let mut targets: Vec<(RowKey, Part)> = Vec::new();
         for part in parts {
-            let region = file.region(part.region)?;
+            let region = file.ids.region(part.region)?;
             for key in self.keys(file, region, work.kernel) {
                 match targets.iter_mut().find(|target| target.0 == key) {
                     Some((_, sum)) => {
@@ -195,7 +183,8 @@ impl Tally {
             }
         }
         if let Some(first) = parts.first() {
-            let stratum = Stratum::new(plan, work.kernel, file.region(first.region)?, work.shape);
+            let stratum =
+                Stratum::new(plan, work.kernel, file.ids.region(first.region)?, work.shape);
             let launches = parts.iter().fold(0u64, |sum, part| sum.saturating_add(part.launches));
             self.whole.add(stratum, &self.plans[plan], file.pass, launches, reading);
         }
@@ -203,11 +192,11 @@ impl Tally {
         Ok(())
     }
 
-    fn add_skipped(&mut self, file: &mut FileIds, skipped: &Skipped) -> Result<(), &'static str> {
-        let region = file.region(skipped.region)?;
-        let kernel = file.kernel(skipped.kernel)?;
-        let plan = skipped.plan.map(|id| file.plans.get(&id).ok_or(UNDEFINED)).transpose()?;
-        let stratum = plan.map(|&plan| Stratum::new(plan, kernel, region, skipped.shape));
+    fn add_skipped(&mut self, file: &mut FileIds, skipped: &Skipped) -> Result<(), Contradiction> {
+        let region = file.ids.region(skipped.region)?;
+        let kernel = file.ids.kernel(skipped.kernel)?;
+        let plan = skipped.plan.map(|id| file.ids.plan(id)).transpose()?;
+        let stratum = plan.map(|plan| Stratum::new(plan, kernel, region, skipped.shape));
         self.account(file, skipped.launches, Some(&skipped.why));
         if matches!(skipped.why, Skip::NotRun(_)) {
             return Ok(());
@@ -301,14 +290,4 @@ struct MeasuredWork {
     plan: u32,
     kernel: Option<u32>,
     shape: Shape,
-}
-
-impl FileIds {
-    fn kernel(&self, id: Option<u32>) -> Result<Option<u32>, &'static str> {
-        id.map(|id| self.kernels.get(&id).copied().ok_or(UNDEFINED)).transpose()
-    }
-
-    fn region(&self, id: u32) -> Result<u32, &'static str> {
-        if id == ROOT_REGION { Ok(id) } else { self.regions.get(&id).copied().ok_or(UNDEFINED) }
-    }
 }
