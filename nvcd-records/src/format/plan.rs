@@ -72,6 +72,24 @@ pub enum Combine {
     Ratio,
 }
 
+impl Combine {
+    /// A counter's value over two samples that follow each other, from its value and the length of each.
+    ///
+    /// A `.min` or a `.max` is over a unit's instances and not over time, so it is added up as a
+    /// count is, which gives a bound.
+    pub fn merge_samples(self, values: [f64; 2], lengths: [u64; 2]) -> f64 {
+        let [earlier, later] = values;
+        match self {
+            Self::Sum | Self::Min | Self::Max => earlier + later,
+            Self::Peak | Self::Ratio => {
+                let share = lengths[1] as f64 / lengths[0].saturating_add(lengths[1]).max(1) as f64;
+                // In this form a peak that does not change comes out exactly as it went in.
+                earlier + (later - earlier) * share
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Metric {
     /// As the user wrote it.
@@ -86,4 +104,18 @@ pub struct Metric {
     /// unit's instances, as far as those are measured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollups: Option<[Option<String>; 4]>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Combine::*;
+
+    #[test]
+    fn samples_add_their_counts_and_weight_their_ratios_by_length() {
+        let merged =
+            [Sum, Min, Max, Peak, Ratio].map(|it| it.merge_samples([10.0, 50.0], [30, 10]));
+        assert_eq!(merged, [60.0, 60.0, 60.0, 20.0, 20.0]);
+        assert_eq!(Peak.merge_samples([0.1, 0.1], [1, 2]), 0.1);
+        assert_eq!(Ratio.merge_samples([7.0, 9.0], [0, 0]), 7.0);
+    }
 }

@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::formats::rates::{Rates, Track};
 use crate::model::report::Report;
 use crate::model::runs::each_item;
-use nvcd_records::{Combine, Item, Plan, Reading};
+use nvcd_records::{Item, Plan, Reading};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -34,13 +34,12 @@ impl Series {
         let Some(last) = self.samples.last_mut().filter(fits) else {
             return self.samples.push(next);
         };
-        let share = length(&next) as f64 / length(last).saturating_add(length(&next)).max(1) as f64;
+        let lengths = [length(last), length(&next)];
         for ((a, b), &counter) in
             last.values.iter_mut().zip(&next.values).zip(&self.plan.groups[next.group])
         {
-            let is_mean =
-                matches!(self.plan.counters[counter].combine, Combine::Peak | Combine::Ratio);
-            *a = a.zip(*b).map(|(a, b)| if is_mean { a + (b - a) * share } else { a + b });
+            let combine = self.plan.counters[counter].combine;
+            *a = a.zip(*b).map(|(a, b)| combine.merge_samples([a, b], lengths));
         }
         last.at = last.at.zip(next.at).map(|(a, b)| [a[0], b[1]]);
     }
