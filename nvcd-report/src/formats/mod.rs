@@ -18,6 +18,7 @@ use crate::error::{Error, Result};
 use crate::model::baseline::Baseline;
 use crate::model::report::Report;
 use crate::output::write_to;
+use std::io::Write;
 
 pub fn write(options: &Options) -> Result<()> {
     let (format, output) = (options.format, options.output.as_deref());
@@ -34,24 +35,24 @@ pub fn write(options: &Options) -> Result<()> {
             "--format {format} has no form by {by}. Leave --by out"
         )));
     }
-    let (path, base) = match (format, &options.runs[..]) {
-        (Format::Dashing, _) => return dashing::write(options),
-        (_, [path]) => (path, None),
-        (Format::Html, [base, path]) => (path, Some(base.as_path())),
-        _ => return Err(Error::Request("give one run. --format html takes two to compare, dashing any number, and `nvcd-report diff` two".into())),
+    let print: fn(Report, &mut dyn Write) -> Result<()> = match format {
+        // Dashing takes many runs and writes a folder, where every other format prints one report.
+        Format::Dashing => return dashing::write(options),
+        Format::Table | Format::Markdown => |report, out| table::write(&report.ranked()?, out),
+        Format::Csv => |report, out| csv::write(&report, out),
+        Format::Json => |report, out| json::write(&report, out),
+        Format::Html => |report, out| html::write(&report.ranked()?, out),
+        Format::Trace => |report, out| trace::write(&report, out),
+        Format::NcuCsv => |report, out| ncu::write(&report, out),
+        Format::Libnvcd => |report, out| libnvcd::write(&report, out),
+        Format::Nvbit => |report, out| nvbit::write(&report, out),
+        Format::Baseline => |report, out| {
+            Baseline::of(&report.run, report.by, report.rows()?, report.path)?.write(out)
+        },
+    };
+    let ((_, [path]) | (Format::Html, [_, path])) = (format, &options.runs[..]) else {
+        return Err(Error::Request("give one run. --format html takes two to compare, dashing any number, and `nvcd-report diff` two".into()));
     };
     let report = Report::read(path, by, options)?;
-    write_to(output, |out| match format {
-        Format::Table | Format::Markdown => table::write(&report.ranked()?, out),
-        Format::Csv => csv::write(&report, out),
-        Format::Json => json::write(&report, out),
-        Format::Html => html::write(&report.ranked()?, base, out),
-        Format::Trace => trace::write(&report, out),
-        Format::NcuCsv => ncu::write(&report, out),
-        Format::Libnvcd => libnvcd::write(&report, out),
-        Format::Nvbit => nvbit::write(&report, out),
-        Format::Baseline | Format::Dashing => {
-            Baseline::of(&report.run, by, report.rows()?, path)?.write(out)
-        }
-    })
+    write_to(output, |out| print(report, out))
 }

@@ -9,6 +9,7 @@ use nvcd_records::{By, Per, Row, Run, each_launch, metrics_of};
 use std::path::Path;
 
 pub struct Report<'a> {
+    pub path: &'a Path,
     pub run: Run,
     pub by: Rows,
     pub options: &'a Options,
@@ -16,7 +17,7 @@ pub struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn read(path: &Path, by: Rows, options: &'a Options) -> Result<Self> {
+    pub fn read(path: &'a Path, by: Rows, options: &'a Options) -> Result<Self> {
         let tallied = match by {
             Rows::Region => By::Region,
             Rows::Rank => By::Rank,
@@ -45,7 +46,7 @@ impl<'a> Report<'a> {
         let is_ordered = options.top.is_some() || options.reverse;
         let key = options.sort.as_deref().or(is_ordered.then_some("time"));
         let order = key.map(|key| RowOrder::new(key, options.reverse, &known)).transpose()?;
-        Ok(Self { run, by, options, order })
+        Ok(Self { path, run, by, options, order })
     }
 
     /// Has rows come longest first, unless they are launches or the user chose an order.

@@ -29,12 +29,15 @@ const SCRIPTS: [&str; 4] = [
     include_str!("page.js"),
 ];
 
-pub fn write(report: &Report, base: Option<&Path>, out: &mut dyn Write) -> Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let (run, kernels) = (&report.run, report.rows()?);
     let (first, selection) = (&run.headers[0], &report.options.selection);
-    let path = report.options.runs.last().map_or(Path::new(""), |path| path);
+    let base = match &report.options.runs[..] {
+        [base, _] => Some(base),
+        _ => None,
+    };
     let tallied = |by| -> Result<Vec<Value>> {
-        let mut rows: Vec<Row> = Run::read(path, by)?.tally.rows().collect();
+        let mut rows: Vec<Row> = Run::read(report.path, by)?.tally.rows().collect();
         rows.retain(|row| selection.selects(&row.region, &row.kernel));
         rows.iter_mut().for_each(|row| row.show_only(|it| selection.selects_metric(it)));
         Ok(rows.iter().map(shown).collect())
