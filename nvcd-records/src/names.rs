@@ -5,7 +5,7 @@ use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 /// Library kernels nest templates deeper than the demangler allows by default.
 const MAX_DEPTH: u32 = 256;
 
-/// The name itself if it is not a C++ symbol.
+/// A C++ symbol as its source spells it. Any other name is given back as it is.
 pub fn demangle(name: &str) -> String {
     let demangled = || {
         let parsing = ParseOptions::default().recursion_limit(MAX_DEPTH);
@@ -55,7 +55,7 @@ pub fn short_name(demangled: &str) -> String {
     format!("{name}<{}>", words.find(|word| is_telling(word)).unwrap_or("…"))
 }
 
-/// Not a number, a common type, or one of the wrappers that PyTorch puts around a functor.
+/// Whether a word tells kernels apart, as a number, a common type or a PyTorch wrapper does not.
 fn is_telling(word: &str) -> bool {
     const COMMON: &str = "anonymous array BFloat16 bool char const double false float Half int lambda \
         long namespace operator ReduceOp short signed true unsigned void";
@@ -78,7 +78,7 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-/// At most `limit` characters, with the middle left out.
+/// The text in at most `limit` characters, with the middle left out.
 pub fn shorten(text: &str, limit: usize) -> String {
     let length = text.chars().count();
     if length <= limit {

@@ -38,7 +38,8 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, TextError> {
     }
 }
 
-/// As [`decode`], for the first line of a file that is split into lines as bytes, which UTF-16 cannot be.
+/// As [`decode`], for the first line of a file that is split into lines as bytes, which UTF-16
+/// cannot be.
 pub(crate) fn decode_utf8(bytes: &[u8]) -> Result<Cow<'_, str>, TextError> {
     match Encoding::for_bom(bytes) {
         Some((encoding, _)) if encoding != UTF_8 => Err(TextError::IsUtf16),

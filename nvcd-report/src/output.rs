@@ -16,7 +16,7 @@ pub fn style(output: Option<&Path>, full_names: bool) -> Style {
     Style { full_names, ..Style::for_width(terminal.map(|(width, _)| width.0.into())) }
 }
 
-/// To a file, which a failure leaves as it was, or else to stdout.
+/// Has `write` fill a file, which a failure leaves as it was, or with no path stdout.
 pub fn write_to(
     path: Option<&Path>,
     write: impl FnOnce(&mut dyn Write) -> Result<()>,

@@ -48,7 +48,7 @@ pub(crate) fn width_of<'a>(columns: impl IntoIterator<Item = &'a Column>, limit:
     columns.into_iter().map(|column| width(column) + GAP).sum::<usize>().saturating_sub(GAP)
 }
 
-/// Names are cut to `limit` characters.
+/// The columns side by side under their headings, with names cut to `limit` characters.
 pub fn draw<'a>(columns: impl Iterator<Item = &'a Column> + Clone, limit: usize) -> String {
     let mut texts: Vec<_> = columns.clone().map(|column| column.texts(limit)).collect();
     let mut table = Table::new();

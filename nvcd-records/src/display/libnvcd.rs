@@ -6,7 +6,7 @@ use crate::totals::{ReadingEvaluator, Value};
 use std::fmt::Write;
 
 pub struct Lines {
-    /// Over four metrics for each event, and one for each of the rest.
+    /// Works out four figures for each event, and one for each other metric.
     evaluator: ReadingEvaluator,
     metrics: Vec<Line>,
 }

@@ -19,7 +19,7 @@ pub struct Style {
 }
 
 impl Style {
-    /// `width` is the terminal's, if the table goes to one.
+    /// The style for a terminal of this width or, with none, for the shell's `COLUMNS`.
     pub fn for_width(width: Option<usize>) -> Self {
         let from_shell = || std::env::var("COLUMNS").ok()?.parse().ok();
         Self { width: width.or_else(from_shell).unwrap_or(200), full_names: false }
@@ -44,7 +44,7 @@ impl Style {
     }
 }
 
-/// Longest first.
+/// Sorts rows so that the one that took longest comes first.
 pub fn rank_by_time(rows: &mut [Row]) {
     let size = |row: &Row| row.duration.unwrap_or(0.0);
     rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
@@ -110,7 +110,7 @@ pub fn place(source: &SourcePlace) -> String {
     })
 }
 
-/// The verdict, the launches and each metric.
+/// The columns for the verdict, the launches and each metric.
 pub fn figures(rows: &[Row]) -> Vec<Column> {
     let metrics = rows.first().into_iter().flat_map(|row| row.values.iter().enumerate());
     let metric = |(at, value): (usize, &Value)| {

@@ -14,7 +14,7 @@ pub const ARITHMETIC: [(&str, &str); 6] = [
     ("tensor_tf32", "tensor TF32"),
     ("tensor_fp8", "tensor FP8"),
 ];
-/// In nanoseconds. A kernel this short takes about as long as launching it does.
+/// A kernel of this many nanoseconds takes about as long as launching it does.
 const LAUNCH_TIME: f64 = 10_000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -48,9 +48,9 @@ impl Bound {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Verdict {
     pub bound: Bound,
-    /// The figures behind it. Percentages are of the device's peak.
+    /// The figures behind the verdict. Percentages are of the device's peak.
     pub because: String,
-    /// The worst of those figures'.
+    /// The worst quality among the figures behind the verdict.
     pub quality: Quality,
 }
 
@@ -109,7 +109,7 @@ fn shares(row: &Row) -> Vec<Share> {
 }
 
 impl Verdict {
-    /// A region has none, since its time holds many kernels and the gaps between them.
+    /// A kernel's verdict. A region has none, since its time holds many kernels and their gaps.
     pub fn of(row: &Row) -> Option<Self> {
         if row.kernel.is_empty() || row.source.is_some() {
             return None;

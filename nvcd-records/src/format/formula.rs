@@ -35,7 +35,7 @@ impl Formula {
         }
     }
 
-    /// In order of appearance, with repeats.
+    /// The names that the formula reads, in order of appearance and with repeats.
     pub fn names(&self) -> Vec<&str> {
         match self {
             Self::Number(_) => Vec::new(),
@@ -80,7 +80,7 @@ impl Formula {
 }
 
 impl<Name> Formula<Name> {
-    /// `None` if a name has no value or the formula divides by zero.
+    /// The formula's value, or `None` if a name has no value or the formula divides by zero.
     pub fn evaluate(&self, value_of: &mut impl FnMut(&Name) -> Option<f64>) -> Option<f64> {
         let value = match self {
             Self::Number(number) => *number,

@@ -30,7 +30,7 @@ impl Header {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Device {
-    /// As the process numbers it, after `CUDA_VISIBLE_DEVICES`.
+    /// The device's number in the process, after `CUDA_VISIBLE_DEVICES`.
     pub ordinal: u32,
     pub uuid: String,
     pub name: String,

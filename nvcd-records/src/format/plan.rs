@@ -15,7 +15,8 @@ pub struct Plan {
     pub chip: String,
     pub engine: String,
     pub counters: Vec<Counter>,
-    /// Indexes into `counters`. A reading holds one group's values, in this order.
+    /// The counters that are read together, as indexes into `counters`. A reading holds one
+    /// group's values, in this order.
     pub groups: Vec<Vec<usize>>,
     pub metrics: Vec<Metric>,
     /// Why this engine was chosen, if a faster one was not.
@@ -92,16 +93,16 @@ impl Combine {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Metric {
-    /// As the user wrote it.
+    /// The metric's name as the user wrote it.
     pub name: String,
     pub unit: String,
-    /// Over the plan's counters.
+    /// The arithmetic that gives the metric from the plan's counters.
     pub formula: String,
-    /// Holds for every value of the metric.
+    /// A doubt that holds for every value of the metric.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<Doubt>,
-    /// If it was asked for as an event: its formulas for the sum, mean, maximum and minimum over a
-    /// unit's instances, as far as those are measured.
+    /// For a metric that was asked for as an event, the formulas for its sum, mean, maximum and
+    /// minimum over a unit's instances, as far as those are measured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollups: Option<[Option<String>; 4]>,
 }

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 /// Why a value is not exact, as a phrase for the user.
 pub type Reason = Cow<'static, str>;
 
-/// In order from best to worst.
+/// How far a value can be trusted. The order is from best to worst, so `max` gives the worse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Quality {
@@ -31,7 +31,7 @@ impl Quality {
 pub struct Doubt {
     pub quality: Quality,
     pub reason: Reason,
-    /// The positions in a reading that it concerns. Empty means all.
+    /// The positions in a reading that the doubt concerns. Empty means all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub only: Vec<usize>,
 }

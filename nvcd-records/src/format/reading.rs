@@ -14,7 +14,7 @@ pub struct Reading {
     /// The start and the end, in nanoseconds on CUPTI's clock. Only the sampler knows them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at: Option<[u64; 2]>,
-    /// Per line, the values again for each instruction that ran.
+    /// In a run measured per line, the same counters' values for each instruction that ran.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub code: Vec<Code>,
 }
@@ -45,12 +45,12 @@ impl Reading {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Code {
     pub function: String,
-    /// Absent with no line information.
+    /// The source file, which is absent if the function was built with no line information.
     pub file: Option<String>,
     pub instructions: Vec<Instruction>,
 }
 
-/// Its offset in the function, its line or 0, and its counts.
+/// An instruction's offset in its function, its source line or 0, and its counts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Instruction(pub u32, pub u32, pub Vec<u64>);
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// The region of work that is in no other. It has no `Record::Region`.
 pub const ROOT_REGION: u32 = 0;
 
-/// Grid, then block. All zeros for a graph.
+/// A launch's grid and then its block, each as x, y and z. A graph's shape is all zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shape(pub [u32; 6]);
 
@@ -31,16 +31,16 @@ impl Shape {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
-    /// Counts the process's launches from 0, measured or not.
+    /// The launch's number in its process, from 0. Launches that were not measured count too.
     pub n: u64,
     pub plan: u32,
     pub kernel: u32,
     pub region: u32,
     pub shape: Shape,
-    /// CUPTI's ids.
+    /// The context's and the stream's ids, as CUPTI numbers them.
     pub context: u32,
     pub stream: u32,
-    /// Launched by a thread with no region, for the thread that had this one open.
+    /// Whether a thread with no region of its own launched it, so that it took another thread's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopted: bool,
     pub reading: Reading,
@@ -56,10 +56,10 @@ impl Launch {
 /// A stretch of work between two region boundaries. With several parts, its values are shared.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Segment {
-    /// The number of its first launch.
+    /// The number of the segment's first launch.
     pub n: u64,
     pub plan: u32,
-    /// Per line, a segment has only one.
+    /// The segment's only kernel, in a run measured per line.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kernel: Option<u32>,
     pub parts: Vec<Part>,
@@ -67,7 +67,7 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// Holds for each of its parts.
+    /// The doubt about every part's values, if several parts share the reading.
     pub(crate) fn doubt(&self) -> Option<Doubt> {
         (self.parts.len() > 1)
             .then(|| Doubt::new(Quality::Shared, "its work overlapped another region's"))
@@ -86,7 +86,7 @@ pub struct Part {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Skipped {
     pub plan: Option<u32>,
-    /// Absent per region.
+    /// The kernel, which is absent in a run measured per region.
     pub kernel: Option<u32>,
     pub region: u32,
     pub shape: Shape,
@@ -97,13 +97,13 @@ pub struct Skipped {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Skip {
-    /// The user did not ask for it. It is in no total.
+    /// The user did not ask for the launch, so it is in no total.
     Filtered,
-    /// Between two samples. Totals are scaled to cover it.
+    /// The launch fell between two samples. Totals are scaled to cover it.
     Sampled,
-    /// It ran nothing: it was captured into a graph, or the driver rejected it.
+    /// The launch ran nothing: it was captured into a graph, or the driver rejected it.
     NotRun(Reason),
-    /// It should have been measured.
+    /// The launch should have been measured and was not, which makes the run incomplete.
     Lost(Reason),
 }
 

@@ -18,7 +18,7 @@ const MAX_KINDS_NAMED: usize = 16;
 #[derive(Debug, Default, PartialEq)]
 pub struct Damage {
     pub bad_lines: u64,
-    /// The line's number, and the fault.
+    /// The number of the first damaged line, and what is wrong with it.
     pub first_bad: Option<(u64, String)>,
     pub is_cut_off: bool,
 }

@@ -24,9 +24,9 @@ pub enum Item {
 pub struct NamedWork {
     pub n: u64,
     pub plan: Rc<Plan>,
-    /// The path.
+    /// The region's path, joined with `/`.
     pub region: Rc<str>,
-    /// Both are empty per region.
+    /// The kernel's demangled and mangled names are both empty in a run measured per region.
     pub kernel: Rc<str>,
     pub mangled: Rc<str>,
     pub launches: u64,

@@ -11,7 +11,7 @@ pub struct Estimate {
     pub value: Option<f64>,
     pub doubt: Option<Doubt>,
     pub coverage: f64,
-    /// Unknown if a stratum had too few readings.
+    /// The variance that scaling adds, which is unknown if a stratum had too few readings.
     pub variance: Option<f64>,
 }
 

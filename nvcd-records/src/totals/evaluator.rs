@@ -16,7 +16,8 @@ pub struct ReadingEvaluator {
 }
 
 impl ReadingEvaluator {
-    /// For readings under `plan`, in a run that has `all` these plans.
+    /// An evaluator for readings under `plan`. It gives a value for each metric of `all` the run's
+    /// plans.
     pub fn new(plan: &Plan, all: &[Plan]) -> Self {
         let mut places = FxHashMap::<&str, Places>::default();
         for (group, counters) in plan.groups.iter().enumerate() {
@@ -40,7 +41,7 @@ impl ReadingEvaluator {
         }
     }
 
-    /// `readings` are of the same work: one, or one from each run of the program.
+    /// Each metric of one piece of work, from its reading or one from each run of the program.
     pub fn values(&self, readings: &[Reading]) -> Vec<Value> {
         let value = |(metric, formula): &(Metric, Result<Formula<Places>, Reason>)| {
             let found = formula.as_ref().map_err(Clone::clone);
@@ -84,7 +85,7 @@ fn evaluate<'a>(
     Ok((value.ok_or(gap)?, worst))
 }
 
-/// The mean, if several runs read it, as they do the duration.
+/// A counter's value, or its mean if several runs read it, as they do the duration.
 fn counter<'a>(places: &Places, readings: &'a [Reading]) -> Found<'a> {
     let (mut sum, mut count, mut worst, mut gap) = (0.0, 0.0, None, OTHER_GROUP.into());
     for reading in readings {

@@ -13,7 +13,7 @@ use std::rc::Rc;
 /// Each device stores its own batches, so a file is in order only to within this many records.
 const DISORDER: usize = 1 << 15;
 
-/// One file's work by launch number. An empty visit has no launches, and comes first.
+/// One file's work, sorted by launch number. An empty visit comes before the launch that follows it.
 struct Sorted {
     walk: Walk,
     has_empties: bool,

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Row {
-    /// Set by rank, and by launch in a job with ranks.
+    /// The rank, for rows by rank, and for rows by launch in a job with ranks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<u32>,
     #[serde(flatten)]
@@ -21,7 +21,7 @@ pub struct Row {
     #[serde(skip)]
     pub duration: Option<f64>,
     pub values: Vec<Value>,
-    /// Those that the user chose not to see. Verdicts and rankings still rest on them.
+    /// The values that the user chose not to see. Verdicts and rankings still rest on them.
     #[serde(skip)]
     pub hidden: Vec<Value>,
 }
@@ -31,7 +31,7 @@ impl Row {
         self.hidden.extend(self.values.extract_if(.., |value| !is_shown(&value.metric)));
     }
 
-    /// In any case, and with or without `.sum`.
+    /// A metric's value, found by its name in upper or lower case, with or without `.sum`.
     pub fn value(&self, metric: &str) -> Option<&Value> {
         self.values.iter().chain(&self.hidden).find(|value| is_same_metric(&value.metric, metric))
     }
@@ -49,48 +49,48 @@ pub fn is_same_metric(a: &str, b: &str) -> bool {
     bare(a).eq_ignore_ascii_case(bare(b))
 }
 
-/// Of a row that is one launch, or one stretch of a region.
+/// What is known of a row that is one launch, or one stretch of a region.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct LaunchDetails {
-    /// Its number in its process.
+    /// The launch's number in its process.
     #[serde(rename = "launch")]
     pub n: u64,
     pub pid: u32,
-    /// The UUID.
+    /// The device's UUID.
     pub device: Rc<str>,
     pub context: u32,
     pub stream: u32,
     pub shape: Shape,
     /// The start and the end in nanoseconds, if the engine knows them.
     pub at: Option<[u64; 2]>,
-    /// An index into the run's headers.
+    /// The process that made the launch, as an index into the run's headers.
     #[serde(skip)]
     pub process: usize,
     #[serde(skip)]
     pub mangled: Rc<str>,
 }
 
-/// Of a row that is a source line, or one instruction.
+/// Where in the program a row is, if it is a source line or one instruction.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct SourcePlace {
-    /// Both are absent with no line information.
+    /// The file and the line are both absent for code that was built with no line information.
     pub file: Option<String>,
     pub line: Option<u32>,
     /// The kernel, or a function that it calls.
     pub function: String,
-    /// Absent for a whole line.
+    /// The instruction's offset in its function, which is absent for a whole line.
     pub offset: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Value {
     pub metric: String,
-    /// Absent exactly when the quality is `missing`.
+    /// The number, which is absent exactly when the quality is `missing`.
     pub value: Option<f64>,
     pub unit: String,
     pub quality: Quality,
     pub reason: Option<Reason>,
-    /// The share of the launches that it was read from.
+    /// The share of the row's launches that the value was read from.
     pub coverage: f64,
     /// The standard error of a scaled value, in its unit.
     pub error: Option<f64>,

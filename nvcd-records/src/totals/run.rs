@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub struct Run {
     pub headers: Vec<Header>,
-    /// One for each header.
+    /// The record files, in the order of their headers.
     pub files: Vec<PathBuf>,
     pub tally: Tally,
     /// What could not be read, a sentence each.

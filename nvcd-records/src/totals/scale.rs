@@ -15,7 +15,7 @@ fn why_unread(of_stratum: &StratumSums, index: usize) -> Reason {
     own.or(of_stratum.gap.as_ref()).cloned().unwrap_or(OTHER_GROUP.into())
 }
 
-/// `index` is the counter's in the plan, and `runs` is how often the program was run.
+/// The total of the plan's counter at `index`. `runs` is how often the program was run.
 pub fn scaled_total(
     strata: &[(&Stratum, &StratumSums)],
     index: usize,

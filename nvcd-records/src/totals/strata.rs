@@ -48,7 +48,7 @@ impl Totals {
         self.strata.values().all(|sums| sums.is_same_in_all(runs))
     }
 
-    /// In nanoseconds, whether or not it was asked for.
+    /// The launches' time on the GPU in nanoseconds, whether or not it was asked for as a metric.
     pub fn duration(&self, plans: &[Plan]) -> Option<f64> {
         let mut each =
             self.plans_used().into_iter().map(|plan| self.counter(plans, plan, DURATION, 1).value);
@@ -114,7 +114,8 @@ impl Totals {
         let weight = |plan| self.counter(plans, plan, DURATION, runs).value.unwrap_or(1.0).max(1.0);
         let weights: Vec<f64> = formulas.iter().map(|it| weight(it.0)).collect();
 
-        // A formula such as `x.max - x.min` needs each extreme over all devices before it is worked out.
+        // A formula such as `x.max - x.min` needs each extreme over all devices before it is worked
+        // out.
         let combine_of = |name: &str| plans[*first_plan].combine_of(&Formula::Name(name.into()));
         let is_extreme = |name| matches!(combine_of(name), Combine::Min | Combine::Max);
         if first.names().into_iter().any(is_extreme) && formulas.iter().all(|it| it.2 == *first) {

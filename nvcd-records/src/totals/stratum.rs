@@ -37,7 +37,7 @@ pub struct CounterSums {
     pub weight: f64,
     squares: f64,
     pub doubt: Option<Box<Doubt>>,
-    /// Why a reading had no value for it.
+    /// Why a reading had no value for this counter.
     pub gap: Option<Reason>,
 }
 

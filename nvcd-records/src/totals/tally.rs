@@ -19,7 +19,7 @@ pub enum By {
     Rank,
 }
 
-/// One process's ids, as the tally's own.
+/// What a tally keeps for the file that it is reading, chiefly that file's ids as the tally's own.
 #[derive(Default)]
 pub struct FileIds {
     rank: u32,
@@ -62,7 +62,7 @@ pub struct Tally {
     by: By,
     plans: Vec<Plan>,
     names: Interner,
-    /// Parent and name. The id is the index plus one, since the root has no entry.
+    /// Each region's parent and name. Its id is the index plus one, since the root has no entry.
     regions: Vec<(u32, u32)>,
     region_ids: FxHashMap<(u32, u32), u32>,
     sums: FxHashMap<RowKey, RowSums>,
@@ -78,7 +78,7 @@ impl Tally {
         Self { by, ..Self::default() }
     }
 
-    /// One for each distinct way in which devices were measured.
+    /// A plan for each distinct way in which devices were measured.
     pub fn plans(&self) -> &[Plan] {
         &self.plans
     }
@@ -92,7 +92,7 @@ impl Tally {
         self.sums.values().all(|row| row.totals.is_same_in_all(self.passes.len()))
     }
 
-    /// Fails, with the reason, on a record that contradicts the ones before it.
+    /// Takes in a file's next record, unless it contradicts the ones before it.
     pub fn add(&mut self, file: &mut FileIds, record: &Record) -> Result<(), Contradiction> {
         match record {
             Record::Header(header) => self.begin(file, header),
@@ -258,12 +258,12 @@ impl Tally {
         &self.names.texts[id as usize]
     }
 
-    /// Over all the launches, whatever the rows are.
+    /// Each metric over all the launches, however they are sorted into rows.
     pub fn total(&self) -> Vec<Value> {
         self.whole.values(&self.plans, self.passes.len())
     }
 
-    /// In order of first appearance.
+    /// The rows by rank, and then in the order in which regions and kernels first appeared.
     pub fn rows(&self) -> impl Iterator<Item = Row> {
         let is_shown = |row: &RowSums| !row.has_filtered || row.totals.launches() > 0;
         let mut shown: Vec<_> = self.sums.iter().filter(|(_, row)| is_shown(row)).collect();

@@ -13,7 +13,7 @@ use std::io::Write;
 const COLUMNS: &str =
     "region,kernel,launches,metric,value,unit,quality,reason,coverage,error,adopted";
 
-/// A spreadsheet would run text that begins like a formula.
+/// A cell's text, with a `'` before any that a spreadsheet would run as a formula.
 pub fn text(cell: &str) -> Cow<'_, str> {
     let is_formula =
         cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
@@ -27,7 +27,7 @@ fn quoted(cell: &str) -> Cow<'_, str> {
     if needs_quotes { format!("\"{}\"", cell.replace('"', "\"\"")).into() } else { cell }
 }
 
-/// Empty if it is absent.
+/// A number as a cell, which is empty if the number is absent.
 struct Number(Option<f64>);
 
 impl Display for Number {

@@ -24,7 +24,7 @@ impl Doubts {
     }
 }
 
-/// Formats with a line for each launch would otherwise hide those that have none.
+/// Says how many launches were lost, which a format with a line for each launch would hide.
 pub fn note_unmeasured(report: &Report) {
     let accounts = &report.run.tally.accounts;
     if !accounts.lost.is_empty() {

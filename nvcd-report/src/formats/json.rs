@@ -2,7 +2,7 @@
 
 use crate::args::Rows;
 use crate::error::Result;
-use crate::model::lines::{FAULTS, Finding};
+use crate::model::lines::{Finding, WASTES};
 use crate::model::ranks::spreads;
 use crate::model::report::Report;
 use nvcd_records::Row;
@@ -26,16 +26,16 @@ pub struct Judged<'a> {
 
 impl<'a> Judged<'a> {
     pub fn new(row: &'a Row) -> Self {
-        let findings = FAULTS
+        let findings = WASTES
             .iter()
             .filter(|_| row.source.is_some())
-            .filter_map(|fault| fault.find(row))
+            .filter_map(|kind| kind.find(row))
             .collect();
         Self { row, verdict: Verdict::of(row), findings }
     }
 }
 
-/// A row to a line, written as they come.
+/// Writes each row on a line as it comes, so that memory does not grow with the run.
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let run = &report.run;
     let engines = run.tally.plans().iter().map(|it| json!({"chip": it.chip, "engine": it.engine}));

@@ -2,7 +2,7 @@
 
 use nvcd_records::columns::{Column, ColumnKind};
 
-/// `text` must have no line breaks.
+/// The text with its markup escaped. It must have no line breaks.
 pub fn escaped(text: &str) -> String {
     let (mut safe, letters) = (String::new(), Vec::from_iter(text.chars()));
     for (at, &letter) in letters.iter().enumerate() {

@@ -29,7 +29,7 @@ impl Rates {
         }
     }
 
-    /// One for each track.
+    /// A sample's figure for each track.
     pub fn of(&self, sample: &Reading) -> Vec<Option<f64>> {
         let seconds = sample.at.map_or(0.0, |[start, end]| end.saturating_sub(start) as f64 / 1e9);
         let values = self.evaluator.values(std::slice::from_ref(sample));

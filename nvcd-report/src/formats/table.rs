@@ -3,7 +3,7 @@
 use super::markdown;
 use crate::args::{Format, Rows};
 use crate::error::Result;
-use crate::model::lines::{FAULTS, NO_LINES, instruction_mix, mix_quality};
+use crate::model::lines::{NO_LINES, WASTES, instruction_mix, mix_quality};
 use crate::model::ranks::{Spread, spreads};
 use crate::model::report::Report;
 use crate::output;
@@ -98,7 +98,7 @@ impl Printer<'_> {
         self.text(&table::legend(rows))
     }
 
-    /// The worst lines for each kind of fault, the busiest lines, and each kernel's mix.
+    /// The worst lines for each kind of waste, the busiest lines, and each kernel's mix.
     fn rankings(&mut self, report: &Report) -> Result<()> {
         let mut rows = Vec::new();
         report.each_selected(|row| {
@@ -113,24 +113,24 @@ impl Printer<'_> {
             sized.into_iter().take(top).map(|(_, row)| row.clone()).collect::<Vec<Row>>()
         };
         let quality = |row: &Row| row.values.first().map_or(Quality::Missing, |it| it.quality);
-        for fault in &FAULTS {
-            let guilty = worst(&|row| Some(fault.find(row)?.waste));
+        for kind in &WASTES {
+            let guilty = worst(&|row| Some(kind.find(row)?.waste));
             if guilty.is_empty() {
-                self.text(&format!("{}: none found", fault.title))?;
+                self.text(&format!("{}: none found", kind.title))?;
                 continue;
             }
             let mut columns = table::labels(&guilty, &self.style);
-            let waste = |row: &Row| marked(fault.find(row).map(|it| it.waste), "", quality(row));
+            let waste = |row: &Row| marked(kind.find(row).map(|it| it.waste), "", quality(row));
             columns.push(Column::new(
-                &format!("wasted {}", fault.unit),
+                &format!("wasted {}", kind.unit),
                 ColumnKind::Number,
                 &guilty,
                 waste,
             ));
             columns.push(Column::new("", ColumnKind::Text, &guilty, |row| {
-                fault.find(row).map_or(String::new(), |it| it.text)
+                kind.find(row).map_or(String::new(), |it| it.text)
             }));
-            self.columns(fault.title, &columns)?;
+            self.columns(kind.title, &columns)?;
         }
 
         let busiest = worst(&|row| row.number("executions"));

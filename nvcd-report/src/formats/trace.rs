@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::io::Write;
 
-/// In nanoseconds, for a launch that was not timed.
+/// How long a launch that was not timed is drawn, in nanoseconds.
 const UNKNOWN_LENGTH: u64 = 1000;
 /// The lane of regions. Streams' lanes come after it.
 const REGIONS: u64 = 1;
@@ -25,18 +25,18 @@ struct Trace<'a> {
     separator: &'static str,
     /// Times are given from here, since a double cannot hold them whole.
     origin: u64,
-    /// By process and device. Each is a process of the trace.
+    /// The GPUs by process and device. Each is drawn as a process of the trace.
     gpus: BTreeMap<(usize, String), Gpu>,
 }
 
 #[derive(Default)]
 struct Gpu {
     id: usize,
-    /// The end of its latest work.
+    /// The end of the GPU's latest work.
     reach: u64,
-    /// The end of its latest region, before which the next cannot be drawn.
+    /// The end of the GPU's latest region, before which the next cannot be drawn.
     regions_reach: u64,
-    /// From the outermost in, each with its start.
+    /// The regions that are open, from the outermost in, each with its start.
     open: Vec<(String, u64)>,
     streams: Vec<u32>,
 }
@@ -77,7 +77,7 @@ impl Trace<'_> {
         self.event(json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}}))
     }
 
-    /// The caller puts it back.
+    /// Takes a GPU out of `gpus`, or announces a new one. The caller puts it back.
     fn take_gpu(&mut self, key: &(usize, String), is_timed: bool) -> Result<Gpu> {
         if let Some(gpu) = self.gpus.remove(key) {
             return Ok(gpu);
@@ -178,7 +178,8 @@ impl Trace<'_> {
             let start = sample.at.map_or(0, |[start, _]| start.saturating_sub(self.origin));
             let is_read = sample.values.iter().all(Option::is_some);
             for (track, figure) in rates.tracks.iter().zip(rates.of(&sample)) {
-                // A share of busy time has no value while the GPU idles, and a track would hold the last one.
+                // A share of busy time has no value while the GPU idles, and a track would hold the
+                // last one.
                 if let Some(figure) = figure.or(is_read.then_some(0.0)) {
                     self.counter(
                         gpu.id,

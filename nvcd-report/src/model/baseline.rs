@@ -16,7 +16,7 @@ const MAX_BYTES: u64 = 256 << 20;
 
 pub struct Baseline {
     pub header: BaselineHeader,
-    /// By region and kernel, and then by metric.
+    /// Each figure with its unit, by region and kernel, and then by metric.
     pub rows: BTreeMap<(String, String), BTreeMap<String, (Figure, String)>>,
 }
 
@@ -27,7 +27,7 @@ pub struct BaselineHeader {
     per: Per,
     chips: BTreeSet<String>,
     engines: BTreeSet<String>,
-    /// A file that was cut short would otherwise let anything pass.
+    /// How many lines follow. Without this, a file that was cut short would let anything pass.
     lines: usize,
 }
 
@@ -48,7 +48,7 @@ struct Line {
 }
 
 impl Baseline {
-    /// Of a run that is whole, since totals that lack some launches would look like an improvement.
+    /// A run's baseline. The run must be complete, or its lower totals would pass as an improvement.
     pub fn of(run: &Run, by: Rows, rows: Vec<Row>, path: &Path) -> Result<Self> {
         let fault = match () {
             () if rows.iter().all(|row| row.launches == 0) => "has no measured launch".into(),

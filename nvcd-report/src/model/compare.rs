@@ -5,7 +5,7 @@ use crate::args::Limit;
 use nvcd_records::{Quality, is_same_metric};
 use serde::Serialize;
 
-/// From the worst.
+/// What became of a value or a kernel. The worst comes first, as it does in the table.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -34,12 +34,12 @@ impl Outcome {
 pub struct Change {
     pub region: String,
     pub kernel: String,
-    /// Empty for a kernel that only one side has.
+    /// The metric's name, which is empty for a kernel that only one side has.
     pub metric: String,
     pub unit: String,
     pub base: Option<Figure>,
     pub new: Option<Figure>,
-    /// As a share of the base.
+    /// The change as a share of the base.
     pub relative: Option<f64>,
     pub outcome: Outcome,
 }

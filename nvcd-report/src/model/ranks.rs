@@ -12,18 +12,18 @@ pub struct Spread {
     pub kernel: String,
     pub metric: String,
     pub unit: String,
-    /// The ranks that have a value. The figures are over those.
+    /// How many ranks have a value. The figures are over those ranks.
     pub ranks: usize,
     pub min: Option<f64>,
     pub mean: Option<f64>,
     pub max: Option<f64>,
     /// How far the maximum is above the mean, as a share of the mean.
     pub imbalance: Option<f64>,
-    /// The worst of those ranks'.
+    /// The worst quality among the ranks that have a value.
     pub quality: Quality,
 }
 
-/// One for each region, kernel and metric, in the order of the rows.
+/// A spread for each region, kernel and metric, in the order of the report's rows.
 pub fn spreads(report: &Report) -> Result<Vec<Spread>> {
     let shown = report.rows()?;
     let wanted: HashSet<_> = shown.iter().map(|row| (&row.region, &row.kernel)).collect();
@@ -38,7 +38,7 @@ pub fn spreads(report: &Report) -> Result<Vec<Spread>> {
     Ok(spreads_of(&shown, &rows))
 }
 
-/// `order` has the regions and kernels that `rows` has.
+/// The spreads of `rows`, arranged as in `order`, which must have the same regions and kernels.
 fn spreads_of(order: &[Row], rows: &[Row]) -> Vec<Spread> {
     let mut places = HashMap::new();
     let mut groups: Vec<Vec<&Row>> = Vec::new();

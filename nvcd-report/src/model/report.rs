@@ -61,7 +61,8 @@ impl<'a> Report<'a> {
         self.run.tally.plans().iter().any(|plan| plan.engine == "timeline")
     }
 
-    /// Launches come in bounded memory, unless they are sorted with no `--top`.
+    /// Gives `take` each row as it is to be shown. Launches come in bounded memory, unless they are
+    /// sorted with no `--top`.
     pub fn each_row(&self, mut take: impl FnMut(Row) -> Result<()>) -> Result<()> {
         let selection = &self.options.selection;
         let mut give = |mut row: Row| {
@@ -91,7 +92,7 @@ impl<'a> Report<'a> {
         rows.into_iter().try_for_each(&mut give)
     }
 
-    /// With all their metrics, and in no chosen order.
+    /// Gives `take` each row that the filters select, with all its metrics and unsorted.
     pub fn each_selected(&self, mut take: impl FnMut(Row) -> Result<()>) -> Result<()> {
         let selected = |row: Row| match self.options.selection.selects(&row.region, &row.kernel) {
             true => take(row),

@@ -5,7 +5,7 @@ use crate::output::say;
 use nvcd_records::{By, Item, Run, Walk};
 use std::path::Path;
 
-/// Says what is wrong with it, if anything is.
+/// Reads a run, and says its faults, notes and problems on stderr.
 pub fn read(path: &Path, by: By) -> Result<Run> {
     let run = Run::read(path, by)?;
     run.tally.faults.iter().chain(&run.tally.notes).chain(&run.problems).for_each(|it| say(it));

@@ -9,7 +9,7 @@ use serde::Serialize;
 pub struct Roofline {
     /// What is counted: `flop` or `instruction`.
     unit: &'static str,
-    /// Bytes a second.
+    /// The peak of DRAM traffic, in bytes a second.
     memory: f64,
     /// Each kind's name, with its peak a second.
     roofs: Vec<(&'static str, f64)>,
@@ -21,10 +21,11 @@ struct Point {
     name: String,
     region: String,
     kind: &'static str,
-    /// For each byte of DRAM traffic. Absent if it made none, and 0 if it only moves data.
+    /// Work for each byte of DRAM traffic: absent with no traffic, and 0 for a kernel that only
+    /// copies.
     intensity: Option<f64>,
     rate: f64,
-    /// Bytes a second.
+    /// The kernel's DRAM traffic, in bytes a second.
     bandwidth: f64,
     time: f64,
 }

@@ -2,7 +2,7 @@
 
 use crate::args::Rows;
 use crate::error::Result;
-use crate::model::lines::{self, FAULTS, NO_LINES};
+use crate::model::lines::{self, NO_LINES, WASTES};
 use crate::model::report::Report;
 use crate::output::say;
 use nvcd_records::names::short_name;
@@ -26,7 +26,7 @@ pub fn of(report: &Report) -> Result<Value> {
     for (row, source) in rows.iter().filter_map(|row| Some((row, row.source.as_ref()?))) {
         match source.file.as_deref().zip(source.line) {
             Some((file, line)) => files.entry(file).or_default().entry(line).or_default().push(row),
-            None if FAULTS.iter().any(|fault| fault.find(row).is_some()) => {
+            None if WASTES.iter().any(|kind| kind.find(row).is_some()) => {
                 offsets.push(annotated(json!(place(source)), "", &[row]))
             }
             None => {}
@@ -54,21 +54,22 @@ pub fn of(report: &Report) -> Result<Value> {
     )
 }
 
-/// `rows` are of the kernels that ran this line.
+/// A line of source with its counts and findings. `rows` are of the kernels that ran it.
 fn annotated(place: Value, code: &str, rows: &[&Row]) -> Value {
     let sum = |metric| rows.iter().filter_map(|row| row.number(metric)).sum::<f64>();
     let whose = |row: &Row| {
         if rows.len() > 1 { format!("{}: ", short_name(&row.kernel)) } else { String::new() }
     };
     let findings = rows.iter().flat_map(|row| {
-        FAULTS.iter().filter_map(move |fault| Some(whose(row) + &fault.find(row)?.text))
+        WASTES.iter().filter_map(move |kind| Some(whose(row) + &kind.find(row)?.text))
     });
     let quality = rows.iter().filter_map(|row| Some(row.value("executions")?.quality)).max();
     let threads = sum("thread_instructions") / sum("executions");
     json!({"line": place, "code": code, "executions": sum("executions"), "threads": threads, "quality": quality, "findings": findings.collect::<Vec<_>>()})
 }
 
-/// Under each of `folders`, by ever shorter ends of its path, and then where it was compiled.
+/// A source file's text. It is sought under each of `folders`, by ever shorter ends of its path, and
+/// then where it was compiled.
 fn read(path: &Path, folders: &[PathBuf]) -> Option<String> {
     let parts: Vec<_> =
         path.components().filter(|part| matches!(part, std::path::Component::Normal(_))).collect();

@@ -14,7 +14,7 @@ const MAX_POINTS: usize = 4000;
 struct Series {
     plan: Rc<Plan>,
     samples: Vec<Reading>,
-    /// In nanoseconds: the longest that merging may make a sample.
+    /// The longest that merging may make a sample, in nanoseconds.
     resolution: u64,
 }
 

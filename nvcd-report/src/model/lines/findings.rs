@@ -7,10 +7,10 @@ use serde::Serialize;
 pub const NO_LINES: &str = "some kernels have no line information, so their instructions are shown by offset. Build with `nvcc -lineinfo`";
 
 /// A kind of waste: a line used `actual` of something where `ideal` would do.
-pub struct Fault {
+pub struct Waste {
     pub name: &'static str,
     pub title: &'static str,
-    /// What is wasted.
+    /// The name of what is wasted, for a column's heading.
     pub unit: &'static str,
     judge: fn(&Row) -> Option<(f64, f64, String)>,
 }
@@ -25,10 +25,10 @@ pub struct Finding {
     pub text: String,
 }
 
-pub const FAULTS: [Fault; 3] = [
-    Fault { name: "sectors", title: "Uncoalesced global memory", unit: "sectors", judge: sectors },
-    Fault { name: "divergence", title: "Divergent branches", unit: "branches", judge: divergence },
-    Fault {
+pub const WASTES: [Waste; 3] = [
+    Waste { name: "sectors", title: "Uncoalesced global memory", unit: "sectors", judge: sectors },
+    Waste { name: "divergence", title: "Divergent branches", unit: "branches", judge: divergence },
+    Waste {
         name: "conflicts",
         title: "Shared memory bank conflicts",
         unit: "wavefronts",
@@ -36,14 +36,14 @@ pub const FAULTS: [Fault; 3] = [
     },
 ];
 
-impl Fault {
+impl Waste {
     pub fn find(&self, row: &Row) -> Option<Finding> {
         let (waste, ratio, text) = (self.judge)(row).filter(|found| found.0 > 0.0)?;
         Some(Finding { kind: self.name, waste, ratio, text })
     }
 }
 
-/// The excess and the ratio.
+/// By how much a metric exceeds its ideal, as a difference and as a ratio.
 fn beyond(row: &Row, actual: &str, ideal: &str) -> Option<(f64, f64)> {
     let (actual, ideal) = (row.number(actual)?, row.number(ideal).filter(|&ideal| ideal > 0.0)?);
     Some((actual - ideal, actual / ideal))
@@ -98,7 +98,7 @@ pub fn instruction_mix(kernel: &Row) -> Vec<(&'static str, Option<f64>)> {
     mix
 }
 
-/// That of the counts which the mix is made of. A class that has none is missing by itself.
+/// The quality of the counts that the mix is made of. A class with no count is missing by itself.
 pub fn mix_quality(kernel: &Row) -> Quality {
     kernel.value("executions").map_or(Quality::Missing, |it| it.quality)
 }

@@ -2,7 +2,7 @@
 
 mod findings;
 
-pub use findings::{FAULTS, Finding, NO_LINES, instruction_mix, mix_quality};
+pub use findings::{Finding, NO_LINES, WASTES, instruction_mix, mix_quality};
 
 use super::runs::each_item;
 use crate::args::Rows;
@@ -14,13 +14,13 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-/// The region and the kernel.
+/// The region and the kernel that some lines' counts belong to.
 type Owner = (Rc<str>, Rc<str>);
 
 /// A kernel's counts for each place.
 struct Counts {
     plan: Rc<Plan>,
-    /// False for a counter that some chip lacks.
+    /// Whether each counter was read in every launch, as one that some chip lacks is not.
     is_counted: Vec<bool>,
     places: BTreeMap<SourcePlace, Vec<f64>>,
 }
@@ -61,7 +61,7 @@ fn add_up(run: &Run, by: Rows) -> Result<FxHashMap<Owner, Counts>> {
     Ok(kernels)
 }
 
-/// The run must be tallied by kernel. With no line information, each instruction is a row.
+/// A row for each line, or each instruction that has no line. The run must be tallied by kernel.
 pub fn rows(run: &Run, by: Rows) -> Result<Vec<Row>> {
     let (mut kernels, mut rows) = (add_up(run, by)?, Vec::new());
     for kernel in run.tally.rows() {
