@@ -1,19 +1,36 @@
 //! What nvcd's commands and libraries share.
 //!
-//! Data flows one way: [`request`] -> [`catalog`] -> [`plan`] -> [`engine`] -> records.
-//! [`tracker`] follows a running program and drives the engines, and [`entry`] is how a program
-//! reaches it.
+//! Data flows one way: a request, a catalog, a plan, an engine, records. Each module imports only
+//! from those that are declared before it, and a test holds them to that.
+
+pub mod error;
+
+mod random;
+
+pub mod os;
+
+pub mod request;
+
+pub mod cuda;
 
 pub mod catalog;
-pub mod cuda;
-pub mod engine;
-pub mod entry;
-pub mod error;
-pub mod os;
+
 pub mod plan;
-mod random;
-pub mod request;
+
+pub mod engine;
+
+mod regions;
+
+mod record;
+
+mod select;
+
+mod device;
+
+mod measurement;
+
+pub mod entry;
+
 pub mod self_test;
-mod tracker;
 
 pub use error::{Error, Result};

@@ -56,9 +56,8 @@ fn read_a_counter(
 ) -> Result<String> {
     let chip = Chip::of(cupti, device)?;
     cupti.check_support(driver, device)?;
-    if !os::lock_gpu(&device.uuid) {
-        return Err(Error::GpuLocked(device.uuid.clone()));
-    }
+    let _lock =
+        os::GpuLock::take(&device.uuid).ok_or_else(|| Error::GpuLocked(device.uuid.clone()))?;
     self_test::try_counting(driver, cupti, &chip, device.ordinal)?;
     Ok(format!("{}, and a test kernel's warps were counted exactly", chip.name))
 }

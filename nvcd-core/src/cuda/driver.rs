@@ -14,7 +14,7 @@ pub struct Driver {
 }
 
 /// A context's handle. The driver reuses addresses, so compare ids.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Context {
     pub(super) handle: sys::CUcontext,
     pub id: u32,
@@ -128,9 +128,15 @@ impl Driver {
 
     /// Makes `context` current on this thread until the guard goes.
     pub fn enter(&'static self, context: Context) -> Result<Entered> {
-        // SAFETY: the driver checks the handle.
-        unsafe { call!(self, cuCtxPushCurrent_v2(context.handle)) }?;
-        Ok(Entered(self))
+        let mut current = null_mut();
+        // SAFETY: the first call writes one handle, and the driver checks the other's.
+        unsafe {
+            if call!(self, cuCtxGetCurrent(&mut current)).is_ok() && current == context.handle {
+                return Ok(Entered(None));
+            }
+            call!(self, cuCtxPushCurrent_v2(context.handle))?;
+        }
+        Ok(Entered(Some(self)))
     }
 
     /// An error counts as capturing, since that is the side on which nothing breaks.
@@ -172,12 +178,16 @@ impl Driver {
     }
 }
 
-pub struct Entered(&'static Driver);
+/// Holds the driver if a context was pushed, and so has to be popped.
+#[derive(Default)]
+pub struct Entered(Option<&'static Driver>);
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        // SAFETY: it undoes the push in `enter`, and accepts null.
-        let _ = unsafe { call!(self.0, cuCtxPopCurrent_v2(null_mut())) };
+        if let Some(driver) = self.0 {
+            // SAFETY: it undoes the push in `enter`, and accepts null.
+            let _ = unsafe { call!(driver, cuCtxPopCurrent_v2(null_mut())) };
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The legacy engine: the Event and Metric API, for GPUs before Turing.
 
-use super::{Engine, Other, Outcome, Setup, Work};
+use super::{Capabilities, Engine, Output, Poll, Setup, UnmeasuredWork, WaitIdle, Work, WorkId};
 use crate::catalog::legacy::{Counted, LegacyChip};
 use crate::cuda::cupti::activity::{self, Traced, Tracing};
 use crate::cuda::cupti::event_groups::{EventGroups, Instances, Mode, Pass};
@@ -8,7 +8,6 @@ use crate::cuda::cupti::event_tables::Metric;
 use crate::error::{Error, Result};
 use crate::request::Passes;
 use nvcd_records::{Doubt, Quality, Reading};
-use std::collections::VecDeque;
 use std::time::Instant;
 
 const OVERFLOWED: &str = "a hardware counter overflowed or was invalid";
@@ -22,12 +21,12 @@ type Figure = std::result::Result<(f64, Option<&'static str>), &'static str>;
 pub struct LegacyEngine {
     setup: Setup,
     group: usize,
-    /// Each with its events, if it is a metric.
+    /// Each counter, with its events if it is a metric.
     counters: Vec<(Counted, Vec<u32>)>,
     groups: EventGroups,
     tracing: Option<Tracing>,
     open: Option<(Work, Instant)>,
-    outcomes: VecDeque<Outcome>,
+    outputs: Vec<Output>,
 }
 
 impl LegacyEngine {
@@ -50,11 +49,11 @@ impl LegacyEngine {
             groups,
             tracing: None,
             open: None,
-            outcomes: VecDeque::new(),
+            outputs: Vec::new(),
         })
     }
 
-    /// In nanoseconds, and why it is only an estimate.
+    /// The work's time in nanoseconds, and why that is only an estimate.
     fn duration(&self, work: Work, began: Instant) -> (u64, Option<&'static str>) {
         let by_host = began.elapsed().as_nanos() as u64;
         let traced = match work {
@@ -157,7 +156,15 @@ fn rolled_up(instances: &Instances, rollup: usize) -> (f64, Option<&'static str>
 }
 
 impl Engine for LegacyEngine {
-    fn open(&mut self, work: Work) -> Result<()> {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            counts_whole_device: false,
+            needs_idle_gpu: true,
+            runs_per_launch: self.setup.schedule.runs_per_launch(),
+        }
+    }
+
+    fn begin(&mut self, _: WorkId, work: Work) -> Result<()> {
         let mode = match work {
             Work::Kernel { .. } if self.setup.schedule.pass_strategy == Some(Passes::Replay) => {
                 Mode::Replay
@@ -189,7 +196,7 @@ impl Engine for LegacyEngine {
         Ok(())
     }
 
-    fn close(&mut self, ran: bool) -> Result<()> {
+    fn end(&mut self, id: WorkId, ran: bool) -> Result<()> {
         let Some((work, began)) = self.open.take().filter(|_| ran) else { return Ok(()) };
         let outcome = match self.groups.mode {
             None => Err(format!("{NOT_TESLA}, as a graph needs").into()),
@@ -201,24 +208,24 @@ impl Engine for LegacyEngine {
                 .and_then(|()| self.read(self.duration(work, began)))
                 .map(Ok)?,
         };
-        self.outcomes.push_back(outcome);
+        self.outputs.push(Output::of(id, outcome));
         Ok(())
     }
 
-    fn is_watching(&self, other: Other) -> bool {
-        other == Other::Launch && self.groups.mode.is_some_and(|mode| mode != Mode::Continuous)
-    }
-
-    fn pass_by(&mut self, _: Other, _: bool) -> Result<()> {
-        self.tracing = None;
-        self.groups.disable()
-    }
-
-    fn drain(&mut self) -> Result<()> {
+    fn before_unmeasured(&mut self, work: UnmeasuredWork, gpu: &mut dyn WaitIdle) -> Result<()> {
+        let takes_launches = self.groups.mode.is_some_and(|mode| mode != Mode::Continuous);
+        if work == UnmeasuredWork::Launch && takes_launches {
+            gpu.wait_until_idle()?;
+            self.tracing = None;
+            self.groups.disable()?;
+        }
         Ok(())
     }
 
-    fn take(&mut self) -> Option<Outcome> {
-        self.outcomes.pop_front()
+    fn after_unmeasured(&mut self, _: Work) {}
+
+    fn poll(&mut self, _: Poll, out: &mut Vec<Output>) -> Result<()> {
+        out.append(&mut self.outputs);
+        Ok(())
     }
 }

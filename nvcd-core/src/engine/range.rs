@@ -5,13 +5,12 @@
 //! they are pushed around, but inflate a short kernel's time, and its activity record too.
 //! Changing over takes a new profiler, so the engine begins with auto ranges and changes at most once.
 
-use super::{Engine, Other, Outcome, Setup, Work};
+use super::{Capabilities, Engine, Output, Poll, Setup, UnmeasuredWork, WaitIdle, Work, WorkId};
 use crate::catalog::{depends_on_time, is_patched_in};
 use crate::cuda::cupti::range::{Mode, RangeProfiler};
 use crate::error::Result;
 use crate::request::Passes;
 use nvcd_records::{Doubt, Quality, Reading};
-use std::collections::VecDeque;
 
 /// CUPTI takes 1.4 MB and 1 ms of start-up for each range. Twice as many would save 3% a launch,
 /// and half as many cost 11% more.
@@ -28,11 +27,11 @@ pub struct RangeEngine {
     mode: Mode,
     profiler: Option<RangeProfiler>,
     /// The work of each range in the running batch. A rejected launch leaves a user range empty.
-    batch: Vec<Option<Work>>,
+    batch: Vec<Option<(WorkId, Work)>>,
     /// Some pairs of CUPTI and program give no auto ranges and no error, so the first batch is short.
     is_proven: bool,
     gaps: usize,
-    outcomes: VecDeque<Outcome>,
+    outputs: Vec<Output>,
 }
 
 impl RangeEngine {
@@ -42,7 +41,7 @@ impl RangeEngine {
         } else {
             Mode::Auto
         };
-        let (batch, outcomes) = Default::default();
+        let (batch, outputs) = Default::default();
         Self {
             setup,
             group,
@@ -52,7 +51,7 @@ impl RangeEngine {
             batch,
             is_proven: false,
             gaps: 0,
-            outcomes,
+            outputs,
         }
     }
 
@@ -86,6 +85,33 @@ impl RangeEngine {
         Ok(profiler)
     }
 
+    fn drain(&mut self) -> Result<()> {
+        let Some(profiler) = self.profiler.as_mut().filter(|it| it.is_running()) else {
+            return Ok(());
+        };
+        let ranges = profiler.stop()?;
+        let batch = std::mem::take(&mut self.batch);
+        let reason = match ranges {
+            Some(ranges) if ranges.len() == batch.len() => {
+                self.is_proven = true;
+                let names = self.setup.schedule.group(self.group);
+                for (work, values) in batch.iter().zip(ranges) {
+                    let read = |(id, work)| Output::Reading(id, self.reading(&names, work, values));
+                    let output = work.map(read);
+                    self.outputs.extend(output);
+                }
+                return Ok(());
+            }
+            Some(_) => {
+                self.gaps = MAX_GAPS;
+                "CUPTI's ranges did not match the launches; it may be older than the program's CUDA"
+            }
+            None => "CUPTI dropped ranges",
+        };
+        self.outputs.extend(batch.iter().flatten().map(|&(id, _)| Output::Lost(id, reason.into())));
+        Ok(())
+    }
+
     fn reading(&self, names: &[&str], work: Work, values: Vec<Option<f64>>) -> Reading {
         let mut reading = Reading { group: self.group, values, ..Reading::default() };
         if self.mode != Mode::User || work == Work::Span {
@@ -102,7 +128,15 @@ impl RangeEngine {
 }
 
 impl Engine for RangeEngine {
-    fn open(&mut self, work: Work) -> Result<()> {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            counts_whole_device: false,
+            needs_idle_gpu: true,
+            runs_per_launch: self.setup.schedule.runs_per_launch(),
+        }
+    }
+
+    fn begin(&mut self, id: WorkId, work: Work) -> Result<()> {
         let is_kernel = matches!(work, Work::Kernel { .. });
         if !is_kernel || self.gaps >= MAX_GAPS {
             self.change_to_user_ranges()?;
@@ -111,11 +145,11 @@ impl Engine for RangeEngine {
         if self.mode == Mode::User {
             self.running()?.push()?;
         }
-        self.batch.push(Some(work));
+        self.batch.push(Some((id, work)));
         Ok(())
     }
 
-    fn close(&mut self, ran: bool) -> Result<()> {
+    fn end(&mut self, _: WorkId, ran: bool) -> Result<()> {
         if self.mode == Mode::User {
             self.running()?.pop()?;
         }
@@ -127,45 +161,24 @@ impl Engine for RangeEngine {
         if is_trial || self.batch.len() >= self.running()?.capacity { self.drain() } else { Ok(()) }
     }
 
-    fn is_watching(&self, other: Other) -> bool {
-        other == Other::Launch
-            && self.mode != Mode::User
-            && self.profiler.as_ref().is_some_and(RangeProfiler::is_running)
-    }
-
-    fn pass_by(&mut self, _: Other, _: bool) -> Result<()> {
-        self.gaps += 1;
-        self.drain()
-    }
-
-    fn drain(&mut self) -> Result<()> {
-        let Some(profiler) = self.profiler.as_mut().filter(|it| it.is_running()) else {
-            return Ok(());
-        };
-        let ranges = profiler.stop()?;
-        let batch = std::mem::take(&mut self.batch);
-        let reason = match ranges {
-            Some(ranges) if ranges.len() == batch.len() => {
-                self.is_proven = true;
-                let names = self.setup.schedule.group(self.group);
-                let read = |(work, values): (&Option<Work>, _)| {
-                    Some(Ok(self.reading(&names, (*work)?, values)))
-                };
-                let outcomes: Vec<Outcome> = batch.iter().zip(ranges).filter_map(read).collect();
-                self.outcomes.extend(outcomes);
-                return Ok(());
-            }
-            Some(_) => {
-                self.gaps = MAX_GAPS;
-                "CUPTI's ranges did not match the launches; it may be older than the program's CUDA"
-            }
-            None => "CUPTI dropped ranges",
-        };
-        self.outcomes.extend(batch.iter().flatten().map(|_| Err(reason.into())));
+    fn before_unmeasured(&mut self, work: UnmeasuredWork, gpu: &mut dyn WaitIdle) -> Result<()> {
+        let takes_launches = self.mode != Mode::User
+            && self.profiler.as_ref().is_some_and(RangeProfiler::is_running);
+        if work == UnmeasuredWork::Launch && takes_launches {
+            gpu.wait_until_idle()?;
+            self.gaps += 1;
+            self.drain()?;
+        }
         Ok(())
     }
 
-    fn take(&mut self) -> Option<Outcome> {
-        self.outcomes.pop_front()
+    fn after_unmeasured(&mut self, _: Work) {}
+
+    fn poll(&mut self, how: Poll, out: &mut Vec<Output>) -> Result<()> {
+        if how == Poll::Drain {
+            self.drain()?;
+        }
+        out.append(&mut self.outputs);
+        Ok(())
     }
 }

@@ -4,10 +4,9 @@
 //! for every group to see a short program, and later rounds' are long. Their order and length are
 //! random, so that they cannot fall into step with the program.
 
-use super::{Engine, Other, Outcome, Work};
+use super::{Capabilities, Engine, Output, Poll, UnmeasuredWork, WaitIdle, Work, WorkId};
 use crate::error::Result;
 use crate::random::Random;
-use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 /// The least pieces of work in a turn, by round. The last holds for all later rounds.
@@ -17,13 +16,12 @@ const LONGEST_TURN: Duration = Duration::from_secs(10);
 
 pub struct Rotation<Make> {
     make: Make,
-    groups: usize,
-    round: usize,
-    waiting: Vec<usize>,
-    random: Random,
+    order: TurnOrder,
+    /// Absent only while one engine makes way for the next.
     turn: Option<Turn>,
-    /// Of earlier turns.
-    outcomes: VecDeque<Outcome>,
+    capabilities: Capabilities,
+    /// What the engines of earlier turns gave as they ended.
+    outputs: Vec<Output>,
 }
 
 struct Turn {
@@ -32,18 +30,19 @@ struct Turn {
     began: Instant,
 }
 
-impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>>> Rotation<Make> {
-    /// `make` is given the group and the length of its turn.
-    pub fn new(groups: usize, make: Make) -> Self {
-        let (waiting, outcomes) = Default::default();
-        Self { make, groups, round: 0, waiting, random: Random::new(1), turn: None, outcomes }
-    }
+struct TurnOrder {
+    groups: usize,
+    round: usize,
+    /// The groups that have yet to have this round's turn.
+    waiting: Vec<usize>,
+    random: Random,
+}
 
-    fn next_turn(&mut self) -> Result<Turn> {
-        if let Some(mut turn) = self.turn.take() {
-            turn.engine.drain()?;
-            self.outcomes.extend(std::iter::from_fn(|| turn.engine.take()));
-        }
+impl TurnOrder {
+    fn next_turn(
+        &mut self,
+        make: impl FnOnce(usize, usize) -> Result<Box<dyn Engine>>,
+    ) -> Result<Turn> {
         if self.waiting.is_empty() {
             self.waiting.extend(0..self.groups);
             self.random.shuffle(&mut self.waiting);
@@ -51,8 +50,25 @@ impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>>> Rotation<Make> {
         }
         let least = TURN_LENGTHS[self.round.min(TURN_LENGTHS.len()) - 1];
         let left = least + self.random.below(least / 2);
-        let engine = (self.make)(self.waiting.pop().unwrap_or(0), left)?;
+        let engine = make(self.waiting.pop().unwrap_or(0), left)?;
         Ok(Turn { engine, left, began: Instant::now() })
+    }
+}
+
+impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>>> Rotation<Make> {
+    /// `make` is given the group and the length of its turn.
+    pub fn new(groups: usize, mut make: Make) -> Result<Self> {
+        let mut order = TurnOrder { groups, round: 0, waiting: Vec::new(), random: Random::new(1) };
+        let turn = order.next_turn(&mut make)?;
+        let capabilities = turn.engine.capabilities();
+        Ok(Self { make, order, turn: Some(turn), capabilities, outputs: Vec::new() })
+    }
+
+    fn change_turn(&mut self) -> Result<Turn> {
+        if let Some(mut turn) = self.turn.take() {
+            turn.engine.poll(Poll::Drain, &mut self.outputs)?;
+        }
+        self.order.next_turn(&mut self.make)
     }
 
     fn with_engine(&mut self, act: impl FnOnce(&mut dyn Engine) -> Result<()>) -> Result<()> {
@@ -61,49 +77,34 @@ impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>>> Rotation<Make> {
 }
 
 impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>> + Send> Engine for Rotation<Make> {
-    fn open(&mut self, work: Work) -> Result<()> {
+    fn capabilities(&self) -> Capabilities {
+        self.capabilities
+    }
+
+    fn begin(&mut self, id: WorkId, work: Work) -> Result<()> {
         let mut turn =
             match self.turn.take_if(|turn| turn.left > 0 && turn.began.elapsed() < LONGEST_TURN) {
                 Some(turn) => turn,
-                None => self.next_turn()?,
+                None => self.change_turn()?,
             };
         turn.left -= 1;
-        self.turn.insert(turn).engine.open(work)
+        self.turn.insert(turn).engine.begin(id, work)
     }
 
-    fn close(&mut self, ran: bool) -> Result<()> {
-        self.with_engine(|engine| engine.close(ran))
+    fn end(&mut self, id: WorkId, ran: bool) -> Result<()> {
+        self.with_engine(|engine| engine.end(id, ran))
     }
 
-    fn is_watching(&self, other: Other) -> bool {
-        self.turn.as_ref().is_some_and(|turn| turn.engine.is_watching(other))
+    fn before_unmeasured(&mut self, work: UnmeasuredWork, gpu: &mut dyn WaitIdle) -> Result<()> {
+        self.with_engine(|engine| engine.before_unmeasured(work, gpu))
     }
 
-    fn pass_by(&mut self, other: Other, is_idle: bool) -> Result<()> {
-        self.with_engine(|engine| engine.pass_by(other, is_idle))
+    fn after_unmeasured(&mut self, work: Work) {
+        self.turn.iter_mut().for_each(|turn| turn.engine.after_unmeasured(work));
     }
 
-    fn drain(&mut self) -> Result<()> {
-        self.with_engine(|engine| engine.drain())
-    }
-
-    fn tend(&mut self) -> Result<bool> {
-        self.turn.as_mut().map_or(Ok(false), |turn| turn.engine.tend())
-    }
-
-    fn submitted(&mut self, work: Work, is_measured: bool) {
-        self.turn.iter_mut().for_each(|turn| turn.engine.submitted(work, is_measured));
-    }
-
-    fn has_seen_others(&self) -> bool {
-        self.turn.as_ref().is_some_and(|turn| turn.engine.has_seen_others())
-    }
-
-    fn take_samples(&mut self) -> Vec<nvcd_records::Reading> {
-        self.turn.as_mut().map_or(Vec::new(), |turn| turn.engine.take_samples())
-    }
-
-    fn take(&mut self) -> Option<Outcome> {
-        self.outcomes.pop_front().or_else(|| self.turn.as_mut()?.engine.take())
+    fn poll(&mut self, how: Poll, out: &mut Vec<Output>) -> Result<()> {
+        out.append(&mut self.outputs);
+        self.with_engine(|engine| engine.poll(how, out))
     }
 }

@@ -1,22 +1,23 @@
 //! The source engine: counts for each instruction, with its source line.
 
-use super::{Engine, Other, Outcome, Setup, Work};
+use super::{
+    Capabilities, Engine, Outcome, Output, Poll, Setup, UnmeasuredWork, WaitIdle, Work, WorkId,
+};
 use crate::cuda::Cupti;
 use crate::cuda::cubins::Address;
 use crate::cuda::cupti::sass::SassCounter;
 use crate::error::Result;
 use nvcd_records::{Code, Instruction, Reading};
 use rustc_hash::FxHashMap;
-use std::collections::VecDeque;
 
 pub struct SassEngine {
     cupti: &'static Cupti,
     counter: SassCounter,
     /// For each of the plan's counters, its place among those that the chip has.
     places: Vec<Option<usize>>,
-    /// CUPTI reads the whole cubin for each question.
+    /// Files and lines found so far, since CUPTI reads the whole cubin for each question.
     sources: FxHashMap<Address, Option<(String, u32)>>,
-    outcomes: VecDeque<Outcome>,
+    outputs: Vec<Output>,
 }
 
 impl SassEngine {
@@ -33,7 +34,7 @@ impl SassEngine {
             counter,
             places,
             sources: FxHashMap::default(),
-            outcomes: VecDeque::new(),
+            outputs: Vec::new(),
         })
     }
 
@@ -70,29 +71,32 @@ impl SassEngine {
 }
 
 impl Engine for SassEngine {
-    fn open(&mut self, _: Work) -> Result<()> {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { counts_whole_device: false, needs_idle_gpu: true, runs_per_launch: 1 }
+    }
+
+    fn begin(&mut self, _: WorkId, _: Work) -> Result<()> {
         if self.counter.is_enabled { Ok(()) } else { self.counter.enable() }
     }
 
-    fn close(&mut self, _: bool) -> Result<()> {
+    fn end(&mut self, id: WorkId, _: bool) -> Result<()> {
         let outcome = self.read()?;
-        self.outcomes.push_back(outcome);
+        self.outputs.push(Output::of(id, outcome));
         Ok(())
     }
 
-    fn is_watching(&self, other: Other) -> bool {
-        other == Other::Launch && self.counter.is_enabled
-    }
-
-    fn pass_by(&mut self, _: Other, _: bool) -> Result<()> {
-        self.counter.disable()
-    }
-
-    fn drain(&mut self) -> Result<()> {
+    fn before_unmeasured(&mut self, work: UnmeasuredWork, gpu: &mut dyn WaitIdle) -> Result<()> {
+        if work == UnmeasuredWork::Launch && self.counter.is_enabled {
+            gpu.wait_until_idle()?;
+            self.counter.disable()?;
+        }
         Ok(())
     }
 
-    fn take(&mut self) -> Option<Outcome> {
-        self.outcomes.pop_front()
+    fn after_unmeasured(&mut self, _: Work) {}
+
+    fn poll(&mut self, _: Poll, out: &mut Vec<Output>) -> Result<()> {
+        out.append(&mut self.outputs);
+        Ok(())
     }
 }

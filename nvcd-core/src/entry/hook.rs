@@ -1,10 +1,13 @@
 //! What libnvcd_hook.so's entry points do.
 
+use crate::measurement::start::{StartTrigger, start};
+use crate::measurement::{exit, marks};
 use crate::os;
 use crate::os::guarded;
+use crate::record::libnvcd;
+use crate::regions::RegionKind;
 use crate::request::job;
 use crate::request::variables::{self, Variables};
-use crate::tracker::{self, Arrival, Kind, libnvcd};
 use std::ffi::{CStr, OsStr, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
@@ -63,7 +66,7 @@ pub unsafe fn on_load() {
 }
 
 pub fn on_cuda_start() {
-    guarded(|| tracker::start(Arrival::WithCuda));
+    guarded(|| start(StartTrigger::WithCuda));
 }
 
 /// Gives up CUPTI's one subscription, and finds the real function `name` for the program to call.
@@ -72,7 +75,7 @@ pub fn release_cupti(name: &CStr, callback: usize) -> Option<NonNull<c_void>> {
     let holder =
         os::file_holding(callback).and_then(|file| Some(file.file_name()?.display().to_string()));
     guarded(|| {
-        tracker::release_cupti(
+        exit::release_cupti(
             &holder.map_or("the program".into(), |file| format!("the program ({file})")),
         )
     });
@@ -86,11 +89,11 @@ pub fn release_cupti(name: &CStr, callback: usize) -> Option<NonNull<c_void>> {
 }
 
 pub fn libnvcd_begin(name: &[u8]) {
-    guarded(|| tracker::begin(Kind::Libnvcd, name));
+    guarded(|| marks::begin(RegionKind::Libnvcd, name));
 }
 
 pub fn libnvcd_end() {
-    guarded(|| tracker::end(Kind::Libnvcd, None));
+    guarded(|| marks::end(RegionKind::Libnvcd, None));
 }
 
 pub fn libnvcd_time(flags: u32) {
@@ -99,7 +102,7 @@ pub fn libnvcd_time(flags: u32) {
 
 pub fn libnvcd_time_report() {
     guarded(|| {
-        tracker::flush();
+        marks::flush();
         libnvcd::print_times();
     });
 }

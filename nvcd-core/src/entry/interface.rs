@@ -6,10 +6,12 @@
 
 use super::hook;
 use crate::cuda::Driver;
+use crate::measurement::start::{self, StartTrigger};
+use crate::measurement::{marks, nested};
 use crate::os;
 use crate::os::ffi::c_bytes;
 use crate::os::guarded;
-use crate::tracker::{self, Arrival, Kind, Visit};
+use crate::regions::{RegionKind, Visit};
 use nvcd_records::Value;
 use std::cell::RefCell;
 use std::ffi::{CString, OsStr, c_char, c_int, c_void};
@@ -26,7 +28,7 @@ pub struct Interface {
     /// Takes a name and its length, and gives an id.
     pub begin: unsafe extern "C" fn(*const u8, usize) -> u64,
     pub end: extern "C" fn(u64),
-    /// Of the region that this thread ended last. They last until its next end.
+    /// Gives the values of the region that this thread ended last. They last until its next end.
     pub values: extern "C" fn(&mut *const RawValue) -> usize,
     pub flush: extern "C" fn(),
     /// `nvcd_start` and `nvcd_stop` in nvcd.h.
@@ -107,7 +109,7 @@ thread_local! {
 }
 
 unsafe extern "C" fn start_and_begin(name: *const u8, length: usize) -> u64 {
-    guarded(|| tracker::start(Arrival::AtFirstRegion));
+    guarded(|| start::start(StartTrigger::AtFirstRegion));
     // SAFETY: the caller's promise.
     unsafe { begin(name, length) }
 }
@@ -115,12 +117,12 @@ unsafe extern "C" fn start_and_begin(name: *const u8, length: usize) -> u64 {
 unsafe extern "C" fn begin(name: *const u8, length: usize) -> u64 {
     // SAFETY: the caller passes a slice.
     let name = unsafe { std::slice::from_raw_parts(name, length) };
-    guarded(|| tracker::begin(Kind::Api, name)).unwrap_or(0)
+    guarded(|| marks::begin(RegionKind::Api, name)).unwrap_or(0)
 }
 
 extern "C" fn end(id: u64) {
     let visit =
-        guarded(|| tracker::end(Kind::Api, Some(id).filter(|&id| id != INNERMOST))).flatten();
+        guarded(|| marks::end(RegionKind::Api, Some(id).filter(|&id| id != INNERMOST))).flatten();
     let _ =
         FINISHED.try_with(|finished| finished.replace(Finished { visit, ..Finished::default() }));
 }
@@ -129,7 +131,7 @@ extern "C" fn values(first: &mut *const RawValue) -> usize {
     let read = |finished: &RefCell<Finished>| {
         let finished = &mut *finished.borrow_mut();
         if let Some(visit) = finished.visit.take() {
-            finished.values = tracker::values(&visit)
+            finished.values = marks::values(&visit)
                 .iter()
                 .map(|value| as_raw(value, &mut finished.texts))
                 .collect();
@@ -141,7 +143,7 @@ extern "C" fn values(first: &mut *const RawValue) -> usize {
 }
 
 extern "C" fn flush() {
-    guarded(tracker::flush);
+    guarded(marks::flush);
 }
 
 unsafe extern "C" fn start(mut choices: *const *const c_char) -> *const c_char {
@@ -156,7 +158,7 @@ unsafe extern "C" fn start(mut choices: *const *const c_char) -> *const c_char {
         }
     }
     // Outside the guard, since the driver starts the hook if there is one.
-    let started = Driver::start().map(|_| guarded(|| tracker::begin_excerpt(&pairs)));
+    let started = Driver::start().map(|_| guarded(|| nested::push(&pairs)));
     let fault = match started.and_then(Option::transpose) {
         Ok(Some(())) => return std::ptr::null(),
         Ok(None) => "nvcd cannot measure here: it has failed, or this is a forked child of a process that used CUDA".into(),
@@ -170,7 +172,7 @@ unsafe extern "C" fn start(mut choices: *const *const c_char) -> *const c_char {
 }
 
 extern "C" fn stop() {
-    guarded(tracker::end_excerpt);
+    guarded(nested::pop);
 }
 
 fn as_raw(value: &Value, texts: &mut Vec<CString>) -> RawValue {

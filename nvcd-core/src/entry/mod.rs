@@ -5,14 +5,14 @@ pub mod hook;
 pub mod interface;
 mod nvtx;
 
+use crate::measurement::exit;
 use crate::os::guarded;
-use crate::tracker;
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static AFTER_EXIT_HANDLERS: extern "C" fn() = {
     extern "C" fn finish() {
-        guarded(tracker::write_end_mark);
+        guarded(exit::write_end_mark);
     }
     finish
 };

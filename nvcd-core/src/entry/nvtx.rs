@@ -3,9 +3,10 @@
 //! nvcd fills NVTX's function tables itself. Going through CUPTI would load it before CUDA starts,
 //! and so before the program has had the chance to bring its own.
 
+use crate::measurement::marks;
 use crate::os::ffi::c_bytes;
 use crate::os::guarded;
-use crate::tracker::{self, Kind};
+use crate::regions::RegionKind;
 use parking_lot::Mutex;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -128,11 +129,11 @@ fn intern(text: &[u8]) -> *const c_char {
 }
 
 fn start(name: &[u8]) -> u64 {
-    guarded(|| tracker::begin(Kind::NvtxStart, name)).unwrap_or(0)
+    guarded(|| marks::begin(RegionKind::NvtxStart, name)).unwrap_or(0)
 }
 
 fn push(domain: usize, name: &[u8]) -> c_int {
-    guarded(|| tracker::begin(Kind::NvtxPush { domain }, name));
+    guarded(|| marks::begin(RegionKind::NvtxPush { domain }, name));
     NOT_TRACKED
 }
 
@@ -162,7 +163,7 @@ slots! {
 }
 
 extern "C" fn end(id: u64) {
-    guarded(|| tracker::end(Kind::NvtxStart, Some(id)));
+    guarded(|| marks::end(RegionKind::NvtxStart, Some(id)));
 }
 
 extern "C" fn domain_end(_domain: usize, id: u64) {
@@ -174,6 +175,6 @@ extern "C" fn pop() -> c_int {
 }
 
 extern "C" fn domain_pop(domain: usize) -> c_int {
-    guarded(|| tracker::end(Kind::NvtxPush { domain }, None));
+    guarded(|| marks::end(RegionKind::NvtxPush { domain }, None));
     NOT_TRACKED
 }

@@ -12,35 +12,50 @@ use std::sync::atomic::{AtomicI32, Ordering};
 const FREE: i32 = -1;
 static HELD: [AtomicI32; 64] = [const { AtomicI32::new(FREE) }; 64];
 
-/// False only if another process holds it.
-pub fn lock_gpu(uuid: &str) -> bool {
-    let bound = SocketAddr::from_abstract_name(format!("nvcd/{uuid}"))
-        .and_then(|name| UnixDatagram::bind_addr(&name));
-    let socket = match bound {
-        Ok(socket) => socket,
-        Err(error) => return error.kind() != ErrorKind::AddrInUse,
-    };
-    // SAFETY: it copies a live descriptor, to above those of the standard streams.
-    let kept = unsafe { libc::fcntl(socket.as_raw_fd(), libc::F_DUPFD_CLOEXEC, 3) };
-    HELD.iter().any(|slot| {
-        slot.compare_exchange(FREE, kept, Ordering::Relaxed, Ordering::Relaxed).is_ok()
-    });
-    true
+/// Frees the GPU when it is dropped. It is empty where the system allows no such lock.
+pub struct GpuLock(Option<&'static AtomicI32>);
+
+impl GpuLock {
+    /// `None` only if another process holds it.
+    pub fn take(uuid: &str) -> Option<Self> {
+        let bound = SocketAddr::from_abstract_name(format!("nvcd/{uuid}"))
+            .and_then(|name| UnixDatagram::bind_addr(&name));
+        let socket = match bound {
+            Ok(socket) => socket,
+            Err(error) => return (error.kind() != ErrorKind::AddrInUse).then_some(Self(None)),
+        };
+        // SAFETY: it copies a live descriptor, to above those of the standard streams.
+        let kept = unsafe { libc::fcntl(socket.as_raw_fd(), libc::F_DUPFD_CLOEXEC, 3) };
+        let fill = |slot: &&AtomicI32| {
+            slot.compare_exchange(FREE, kept, Ordering::Relaxed, Ordering::Relaxed).is_ok()
+        };
+        Some(Self(HELD.iter().filter(|_| kept != FREE).find(fill)))
+    }
 }
 
-/// Safe after a fork, whose child would otherwise hold its parent's locks after the parent has gone.
-pub fn unlock_gpus() {
-    for descriptor in
-        HELD.iter().map(|slot| slot.swap(FREE, Ordering::Relaxed)).filter(|&it| it != FREE)
-    {
-        // SAFETY: the name fits its buffer. The descriptor is closed only if it is still a lock.
-        unsafe {
-            let mut name: libc::sockaddr_un = std::mem::zeroed();
-            let mut length = size_of_val(&name) as libc::socklen_t;
-            libc::getsockname(descriptor, (&raw mut name).cast(), &mut length);
-            if name.sun_path.iter().map(|&byte| byte as u8).take(6).eq(*b"\0nvcd/") {
-                libc::close(descriptor);
-            }
+impl Drop for GpuLock {
+    fn drop(&mut self) {
+        self.0.into_iter().for_each(release);
+    }
+}
+
+/// For a forked child, which would otherwise hold its parent's locks after the parent has gone.
+pub fn release_all() {
+    HELD.iter().for_each(release);
+}
+
+fn release(slot: &AtomicI32) {
+    let descriptor = slot.swap(FREE, Ordering::Relaxed);
+    if descriptor == FREE {
+        return;
+    }
+    // SAFETY: the name fits its buffer. The descriptor is closed only if it is still a lock.
+    unsafe {
+        let mut name: libc::sockaddr_un = std::mem::zeroed();
+        let mut length = size_of_val(&name) as libc::socklen_t;
+        libc::getsockname(descriptor, (&raw mut name).cast(), &mut length);
+        if name.sun_path.iter().map(|&byte| byte as u8).take(6).eq(*b"\0nvcd/") {
+            libc::close(descriptor);
         }
     }
 }

@@ -12,7 +12,7 @@ static IS_FORKED_CHILD: AtomicBool = AtomicBool::new(false);
 pub fn watch_forks() {
     extern "C" fn in_child() {
         IS_FORKED_CHILD.store(true, Ordering::Relaxed);
-        gpu_lock::unlock_gpus();
+        gpu_lock::release_all();
     }
     static ONCE: Once = Once::new();
     // SAFETY: the handler makes only calls that are safe after a fork.

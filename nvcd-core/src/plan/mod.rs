@@ -14,7 +14,7 @@ pub use progress::Progress;
 use crate::catalog::{Chip, GRID_SIZE, Resolved, combine_of};
 use crate::error::Result;
 use crate::request::{EngineKind, Passes, Request};
-use nvcd_records::{Counter, DURATION, Metric, Plan};
+use nvcd_records::{Counter, DURATION, Metric, Per, Plan};
 use rustc_hash::FxHashMap;
 
 /// How one chip is measured.
@@ -22,7 +22,9 @@ use rustc_hash::FxHashMap;
 pub struct Schedule {
     pub chip: Chip,
     pub engine: EngineKind,
-    /// With no id or device yet.
+    /// `auto` took the sampler, and may still change to the range engine.
+    pub is_sampler_by_choice: bool,
+    /// The plan as it is stored, with no id or device yet.
     pub plan: Plan,
     /// How the passes are got, if there is more than one.
     pub pass_strategy: Option<Passes>,
@@ -42,15 +44,21 @@ pub struct Options<'a> {
     pub progress: Option<&'a Progress>,
 }
 
+/// The only engine that can serve the request, if there is no choice.
+pub fn required_engine(request: &Request) -> Option<EngineKind> {
+    if request.per == Per::Line { Some(EngineKind::Source) } else { request.engine }
+}
+
 impl Schedule {
     pub fn new(chip: &Chip, request: &Request, options: Options) -> Result<Self> {
-        if request.engine == Some(EngineKind::Source) {
+        if required_engine(request) == Some(EngineKind::Source) {
             chip.require_turing("--per line")?;
             let (engine, metrics) = (EngineKind::Source, source::metrics());
             let plan = as_plan(chip, engine, &metrics, &[counters_of(&metrics)]);
             return Ok(Self {
                 chip: chip.clone(),
                 engine,
+                is_sampler_by_choice: false,
                 plan,
                 pass_strategy: None,
                 passes: 1,
@@ -67,6 +75,7 @@ impl Schedule {
             plan: Plan { note, ..as_plan(&chip, engine, &metrics, &grouping.groups) },
             chip,
             engine,
+            is_sampler_by_choice: request.engine.is_none() && engine == EngineKind::Sampler,
             pass_strategy: grouping.pass_strategy,
             passes: grouping.passes,
             advice: grouping.advice,

@@ -15,7 +15,7 @@ pub struct Filters {
     region_exclude: Vec<Pattern>,
     devices: Option<Vec<String>>,
     ranks: Option<Vec<RangeInclusive<u32>>>,
-    /// Of the launches that pass the other filters, counted from 0.
+    /// Which of the launches that pass the other filters are measured, counted from 0.
     pub window: Range<u64>,
     pub kill: bool,
     pub from_start: bool,
@@ -104,8 +104,7 @@ impl Filters {
                 described(LAUNCH_COUNT)
             )));
         }
-        let picks_kernels = filters.kernel_include.is_some() || filters.kernel_exclude.is_some();
-        if per == Per::Region && (picks_kernels || filters.window != (0..u64::MAX)) {
+        if per == Per::Region && (filters.picks_kernels() || filters.window != (0..u64::MAX)) {
             return Err(Error::Request(
                 "a region is counted whole, so kernels cannot be picked by name or number with --per region. \
                  Use --region-include, --region-exclude or --sample, or measure --per launch"
@@ -115,14 +114,21 @@ impl Filters {
         Ok(filters)
     }
 
+    /// The same choice of devices and ranks, and every launch on those.
+    pub fn of_devices_only(&self) -> Result<Self> {
+        let (devices, ranks) = (self.devices.clone(), self.ranks.clone());
+        Ok(Self { devices, ranks, ..Self::read(&Variables::default(), Per::Launch)? })
+    }
+
+    pub fn picks_kernels(&self) -> bool {
+        self.kernel_include.is_some() || self.kernel_exclude.is_some()
+    }
+
     pub fn names_kernels(&self) -> bool {
         self.kernel_include.is_some()
     }
 
     pub fn selects_kernel(&self, mangled: &str) -> bool {
-        if self.kernel_include.is_none() && self.kernel_exclude.is_none() {
-            return true;
-        }
         let demangled = names::demangle(mangled);
         let name = match self.name_base {
             NameBase::Function => names::function_name(&demangled),

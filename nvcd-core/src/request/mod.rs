@@ -66,7 +66,7 @@ pub struct Settings {
     pub strict_threads: bool,
     /// How long to wait for the GPU before giving up on a measurement.
     pub wait: Duration,
-    /// The sampler's, if the user chose it.
+    /// The time between samples, if the user chose one.
     pub interval: Option<Duration>,
 }
 
@@ -141,13 +141,15 @@ impl Request {
             }
             engine = Some(EngineKind::Timeline);
         }
-        if per == Per::Line {
-            if engine.is_some() || is_chosen {
-                return Err(Error::Request("--per line has its own engine and counters. Leave out -e, -m, --set, --engine and --timeline".into()));
-            }
-            engine = Some(EngineKind::Source);
+        if per == Per::Line && (engine.is_some() || is_chosen) {
+            return Err(Error::Request("--per line has its own engine and counters. Leave out -e, -m, --set, --engine and --timeline".into()));
         }
         Ok(Self { events, metrics, sets, per, engine, passes })
+    }
+
+    /// Such a request cannot be taken up while the program is running.
+    pub fn needs_whole_program(&self) -> bool {
+        self.passes == Some(Passes::Rerun) || self.per == Per::Line
     }
 }
 

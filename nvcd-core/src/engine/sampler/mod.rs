@@ -2,6 +2,7 @@
 
 mod apportion;
 mod fenced;
+mod layout;
 mod series;
 mod stream;
 mod timeline;
@@ -9,12 +10,6 @@ mod timeline;
 pub use fenced::Fenced;
 pub use timeline::Timeline;
 
-use super::Setup;
-use crate::catalog::sampling::{self, Sampled};
-use crate::cuda::cupti::activity::Interval;
-use crate::error::Result;
-use nvcd_records::{DURATION, Doubt, Quality, Reading};
-use series::Sample;
 use std::time::Duration;
 
 const NO_TIMESTAMPS: &str = "CUPTI gave no timestamps for them";
@@ -24,123 +19,4 @@ const SAMPLES_LOST: &str = "their samples were lost, since decoding fell behind"
 fn longer(interval: Duration) -> Duration {
     let microseconds = (interval.as_micros() as u64 * 4).div_ceil(3);
     Duration::from_micros(microseconds).min(Duration::from_millis(10).max(interval))
-}
-
-/// How a group's counters lie in a sample.
-struct Layout {
-    group: usize,
-    /// What the hardware is asked for.
-    names: Vec<String>,
-    /// For each of the group's counters, its place among `names`. The duration has none.
-    counters: Vec<Option<(usize, Sampled)>>,
-    /// The place of a counter that is 0 when no kernel runs.
-    activity_counter: Option<usize>,
-}
-
-impl Layout {
-    fn new(setup: &Setup, group: usize) -> Result<Self> {
-        let wanted = setup.schedule.group(group);
-        let mut names: Vec<String> =
-            wanted.iter().filter(|&&name| name != DURATION).map(|&name| name.into()).collect();
-        let place = |name: &str| names.iter().position(|known| known == name);
-        let counters = wanted.iter().map(|name| Some((place(name)?, sampling::of(name)))).collect();
-        if place(sampling::ACTIVITY_COUNTER).is_none() {
-            names.push(sampling::ACTIVITY_COUNTER.into());
-            if setup.schedule.chip.configure(&names)?.passes > 1 {
-                names.pop();
-            }
-        }
-        let is_stand_in =
-            |name: &String| name.starts_with("sm") && sampling::of(name) == Sampled::Count;
-        let activity_counter = names
-            .iter()
-            .position(|name| name == sampling::ACTIVITY_COUNTER)
-            .or_else(|| names.iter().position(is_stand_in));
-        Ok(Self { group, names, counters, activity_counter })
-    }
-
-    /// `shares` are the samples that the work ran in, each with the part of its counts that is the work's.
-    fn reading<'a>(
-        &self,
-        ran: Interval,
-        shares: impl Iterator<Item = (&'a Sample, f64)> + Clone,
-    ) -> Reading {
-        let mut reading =
-            Reading { group: self.group, at: Some([ran.start, ran.end]), ..Reading::default() };
-        for (position, counter) in self.counters.iter().enumerate() {
-            let Some((place, how)) = *counter else {
-                reading.values.push(Some(ran.length() as f64));
-                continue;
-            };
-            let sum = |weigh: &dyn Fn(&Sample, f64) -> f64| -> Option<f64> {
-                shares
-                    .clone()
-                    .map(|(sample, share)| Some(sample.values[place]? * weigh(sample, share)))
-                    .sum()
-            };
-            let during = |sample: &Sample| sample.span.overlap(ran) as f64;
-            reading.values.push(match how {
-                Sampled::Count | Sampled::Bound => sum(&|_, share| share),
-                Sampled::Clocked => {
-                    sum(&|sample, _| during(sample) / sample.span.length().max(1) as f64)
-                }
-                Sampled::Peak | Sampled::Ratio => {
-                    sum(&|sample, _| during(sample) / ran.length().max(1) as f64)
-                }
-            });
-            if let Some(reason) = how.doubt() {
-                reading.add_doubt(position, Doubt::new(Quality::Estimated, reason));
-            }
-        }
-        reading
-    }
-
-    /// A doubt about all that is counted. The duration comes from timestamps, and stays exact.
-    fn doubt(&self, quality: Quality, reason: &'static str) -> Option<Doubt> {
-        let only: Vec<usize> =
-            (0..self.counters.len()).filter(|&at| self.counters[at].is_some()).collect();
-        (!only.is_empty()).then(|| Doubt { only, ..Doubt::new(quality, reason) })
-    }
-
-    fn time_roughly(&self, reading: &mut Reading, ran: Interval, reason: &'static str) {
-        reading.at = Some([ran.start, ran.end]);
-        if let Some(position) = self.counters.iter().position(Option::is_none) {
-            reading.values[position] = Some(ran.length() as f64);
-            reading.add_doubt(position, Doubt::new(Quality::Estimated, reason));
-        }
-    }
-
-    /// A stand-in, such as the warps launched, can be 0 in the middle of a kernel.
-    fn shows_all_work(&self) -> bool {
-        self.activity_counter.is_some_and(|place| self.names[place] == sampling::ACTIVITY_COUNTER)
-    }
-
-    fn is_active(&self, sample: &Sample) -> bool {
-        self.activity_counter
-            .is_some_and(|place| sample.values[place].is_some_and(|cycles| cycles > 0.0))
-    }
-
-    /// No kernel ran, and next to nothing else happened.
-    fn is_quiet(&self, sample: &Sample) -> bool {
-        // A copy moves a thousand times this many bytes in a nanosecond.
-        let trickle = sample.span.length() as f64 / 100.0;
-        let mut counts = self.counters.iter().flatten().filter(|it| it.1 == Sampled::Count);
-        !self.is_active(sample)
-            && counts.all(|&(place, _)| sample.values[place].is_none_or(|count| count <= trickle))
-    }
-
-    /// Makes `into` cover `next` too.
-    fn merge(&self, into: &mut Sample, next: &Sample) {
-        let lengths = [into.span.length() as f64, next.span.length() as f64];
-        for (place, (a, b)) in into.values.iter_mut().zip(&next.values).enumerate() {
-            let how = self.counters.iter().flatten().find(|it| it.0 == place).map(|it| it.1);
-            *a = a.zip(*b).map(|(a, b)| match how {
-                Some(Sampled::Peak | Sampled::Ratio) => {
-                    (a * lengths[0] + b * lengths[1]) / (lengths[0] + lengths[1]).max(1.0)
-                }
-                _ => a + b,
-            });
-        }
-        into.span.end = next.span.end;
-    }
 }

@@ -1,11 +1,14 @@
 //! Counters over time. Nothing waits and nothing is serialised, so a launch's values are estimates.
 
 use super::apportion::KernelIntervals;
+use super::layout::Layout;
 use super::series::{Sample, Series, adjoins};
 use super::stream::SampleStream;
-use super::{Layout, NO_TIMESTAMPS, SAMPLES_LOST, longer};
+use super::{NO_TIMESTAMPS, SAMPLES_LOST, longer};
 use crate::cuda::cupti::activity::{self, Interval, Traced, Tracing};
-use crate::engine::{Engine, Other, Outcome, Setup, Work};
+use crate::engine::{
+    Capabilities, Engine, Outcome, Output, Poll, Setup, UnmeasuredWork, WaitIdle, Work, WorkId,
+};
 use crate::error::Result;
 use nvcd_records::{Quality, Reading};
 use std::collections::VecDeque;
@@ -34,8 +37,8 @@ struct Launch {
     submitted: u64,
     ran: Option<Interval>,
     is_graph: bool,
-    /// One that is not still takes its share of the samples.
-    is_measured: bool,
+    /// Absent for an unmeasured launch, which still takes its share of the samples.
+    id: Option<WorkId>,
 }
 
 pub struct Timeline {
@@ -45,10 +48,12 @@ pub struct Timeline {
     _tracing: Tracing,
     series: Series,
     kernel_intervals: KernelIntervals,
+    /// The launches that have begun and not yet ended.
+    in_driver: Vec<(WorkId, Work)>,
     launches: VecDeque<Launch>,
     /// Samples for the records. A stretch of idle ones becomes one.
     track: Vec<Sample>,
-    outcomes: VecDeque<Outcome>,
+    outputs: Vec<Output>,
 }
 
 impl Timeline {
@@ -56,7 +61,7 @@ impl Timeline {
         let layout = Layout::new(&setup, group)?;
         let stream = SampleStream::new(&setup, &layout.names, roomy)?;
         let _tracing = Tracing::start(setup.cupti, Traced::ConcurrentKernels)?;
-        let (series, kernel_intervals, launches, track, outcomes) = Default::default();
+        let (series, kernel_intervals, in_driver, launches, track, outputs) = Default::default();
         Ok(Self {
             setup,
             layout,
@@ -64,9 +69,10 @@ impl Timeline {
             _tracing,
             series,
             kernel_intervals,
+            in_driver,
             launches,
             track,
-            outcomes,
+            outputs,
         })
     }
 
@@ -100,12 +106,10 @@ impl Timeline {
             if !is_last_chance && oldest.ran.is_none_or(|ran| ran.end > settled) {
                 break;
             }
-            if let Some(launch) = self.launches.pop_front().filter(|launch| launch.is_measured) {
-                self.outcomes.push_back(
-                    launch.ran.map_or(Err(NO_TIMESTAMPS.into()), |ran| {
-                        self.estimate(ran, launch.is_graph)
-                    }),
-                );
+            if let Some(Launch { id: Some(id), ran, is_graph, .. }) = self.launches.pop_front() {
+                let outcome =
+                    ran.map_or(Err(NO_TIMESTAMPS.into()), |ran| self.estimate(ran, is_graph));
+                self.outputs.push(Output::of(id, outcome));
             }
         }
 
@@ -124,6 +128,21 @@ impl Timeline {
             });
         }
         Ok(())
+    }
+
+    fn follow(&mut self, id: Option<WorkId>, work: Work) {
+        if let Work::Kernel { correlation } | Work::Graph { correlation } = work {
+            let submitted = activity::now(self.setup.cupti);
+            let is_graph = matches!(work, Work::Graph { .. });
+            self.launches.push_back(Launch { correlation, submitted, ran: None, is_graph, id });
+        }
+    }
+
+    fn lengthen_interval(&mut self) -> Result<()> {
+        self.stream.stop()?;
+        self.read(false)?;
+        self.stream.change_interval(longer(self.stream.interval()));
+        self.stream.start()
     }
 
     fn estimate(&self, ran: Interval, is_graph: bool) -> Outcome {
@@ -151,61 +170,43 @@ impl Timeline {
 }
 
 impl Engine for Timeline {
-    fn open(&mut self, _: Work) -> Result<()> {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { counts_whole_device: true, needs_idle_gpu: false, runs_per_launch: 1 }
+    }
+
+    fn begin(&mut self, id: WorkId, work: Work) -> Result<()> {
+        self.in_driver.push((id, work));
         self.stream.start()
     }
 
-    fn close(&mut self, _: bool) -> Result<()> {
+    fn end(&mut self, id: WorkId, ran: bool) -> Result<()> {
+        let at = self.in_driver.iter().position(|launch| launch.0 == id);
+        if let Some((id, work)) = at.map(|at| self.in_driver.swap_remove(at)).filter(|_| ran) {
+            self.follow(Some(id), work);
+        }
         Ok(())
     }
 
-    fn submitted(&mut self, work: Work, is_measured: bool) {
-        if let Work::Kernel { correlation } | Work::Graph { correlation } = work {
-            let submitted = activity::now(self.setup.cupti);
-            let is_graph = matches!(work, Work::Graph { .. });
-            self.launches.push_back(Launch {
-                correlation,
-                submitted,
-                ran: None,
-                is_graph,
-                is_measured,
-            });
-        }
-    }
-
-    fn is_watching(&self, _: Other) -> bool {
-        false
-    }
-
-    fn pass_by(&mut self, _: Other, _: bool) -> Result<()> {
+    fn before_unmeasured(&mut self, _: UnmeasuredWork, _: &mut dyn WaitIdle) -> Result<()> {
         Ok(())
     }
 
-    fn drain(&mut self) -> Result<()> {
-        self.stream.stop()?;
-        self.read(true)
+    fn after_unmeasured(&mut self, work: Work) {
+        self.follow(None, work);
     }
 
-    fn tend(&mut self) -> Result<bool> {
-        if self.stream.is_strained() {
-            self.stream.stop()?;
-            self.read(false)?;
-            self.stream.change_interval(longer(self.stream.interval()));
-            self.stream.start()?;
+    fn poll(&mut self, how: Poll, out: &mut Vec<Output>) -> Result<()> {
+        match how {
+            Poll::Finished => {}
+            Poll::Housekeeping if self.stream.is_strained() => self.lengthen_interval()?,
+            Poll::Housekeeping => self.read(false)?,
+            Poll::Drain => self.stream.stop().and_then(|()| self.read(true))?,
         }
-        self.read(false)?;
-        Ok(false)
-    }
-
-    fn take(&mut self) -> Option<Outcome> {
-        self.outcomes.pop_front()
-    }
-
-    fn take_samples(&mut self) -> Vec<Reading> {
-        let reading = |sample: &Sample| Reading {
-            doubts: Vec::new(),
-            ..self.layout.reading(sample.span, [(sample, 1.0)].into_iter())
-        };
-        std::mem::take(&mut self.track).iter().map(reading).collect()
+        for sample in self.track.drain(..) {
+            let reading = self.layout.reading(sample.span, [(&sample, 1.0)].into_iter());
+            out.push(Output::Sample(Reading { doubts: Vec::new(), ..reading }));
+        }
+        out.append(&mut self.outputs);
+        Ok(())
     }
 }

@@ -1,20 +1,23 @@
 //! Matches each piece of work with its samples, and judges whether they are its alone.
 
-use super::Fenced;
 use super::clocks::Lags;
-use super::piece::{Fence, HOST_SLACK, is_traced, slack_of};
+use super::phase::Phase;
+use super::piece::{Fence, HOST_SLACK, Piece, is_traced, slack_of};
+use super::tuner::IntervalTuner;
 use crate::cuda::cupti::activity::{self, Interval};
+use crate::engine::sampler::layout::Layout;
+use crate::engine::sampler::series::{Sample, Series};
 use crate::engine::sampler::{NO_TIMESTAMPS, SAMPLES_LOST};
-use crate::engine::{Outcome, Work};
-use crate::error::Result;
+use crate::engine::{Outcome, Output, Work};
 use nvcd_records::Quality;
+use std::collections::VecDeque;
 use std::time::Duration;
 
-/// In nanoseconds: how far around a piece of work the idle time is searched for another process's.
+/// How far around a piece of work the idle time is searched for another process's.
 const FOREIGN_SEARCH_NS: u64 = 2_000_000;
-/// How long such a sighting casts doubt.
+/// How long a sighting of another process's work casts doubt.
 const FOREIGN_DOUBT_NS: u64 = 1_000_000_000;
-pub const COMPACT_AT: usize = 1 << 12;
+const COMPACT_AT: usize = 1 << 12;
 /// A record that has not come by the time that this many later ones wait will not come.
 const MAX_PIECES: usize = 1 << 15;
 
@@ -22,18 +25,64 @@ const CROWDED: &str = "a sample held other work too";
 const GRAPH_TIME: &str = "a graph is timed by its samples, so only to within an interval or two";
 const FOREIGN: &str = "the GPU was running something else as well, such as another process";
 
-impl Fenced {
-    /// Rotation pieces into outcomes, as far as their samples and timestamps have come.
-    pub(super) fn read(&mut self, is_all_here: bool) -> Result<()> {
-        let interval = self.stream.interval().as_nanos() as u64;
-        for sample in self.stream.fetch()? {
+pub struct Matcher {
+    layout: Layout,
+    series: Series,
+    compact_at: usize,
+    /// The work that has no outcome yet, oldest first.
+    pub pieces: VecDeque<Piece>,
+    pub phase: Phase,
+    pub tuner: IntervalTuner,
+    /// The longest that a sample has been. A chip with no timer can exceed the interval.
+    pub longest_sample: u64,
+    /// Pieces whose samples were lost at this interval.
+    pub losses: usize,
+    interval_began: u64,
+    previous_end: Option<u64>,
+    foreign_until: u64,
+}
+
+impl Matcher {
+    pub fn new(layout: Layout, tuner: IntervalTuner) -> Self {
+        Self {
+            layout,
+            series: Series::default(),
+            compact_at: COMPACT_AT,
+            pieces: VecDeque::new(),
+            phase: Phase::default(),
+            tuner,
+            longest_sample: 0,
+            losses: 0,
+            interval_began: 0,
+            previous_end: None,
+            foreign_until: 0,
+        }
+    }
+
+    pub fn note_new_interval(&mut self, now: u64) {
+        (self.losses, self.longest_sample, self.interval_began) = (0, 0, now);
+    }
+
+    pub fn add_samples(&mut self, samples: Vec<Sample>, interval: Duration) {
+        let interval = interval.as_nanos() as u64;
+        for sample in samples {
             self.longest_sample = self.longest_sample.max(sample.span.length().min(interval * 4));
             self.phase.note_sample(sample.span, interval);
             self.series.push(sample);
         }
-        while let Some(outcome) = self.read_oldest(is_all_here) {
-            self.previous_end = self.pieces.pop_front().and_then(|piece| Some(piece.ran?.end));
-            self.outcomes.push_back(outcome);
+    }
+
+    /// Turns pieces into outcomes, as far as their samples and timestamps have come.
+    pub fn read(&mut self, is_all_here: bool, out: &mut Vec<Output>) {
+        let had_seen_others = self.foreign_until > 0;
+        while let Some(outcome) = self.read_oldest(is_all_here)
+            && let Some(piece) = self.pieces.pop_front()
+        {
+            self.previous_end = piece.ran.map(|ran| ran.end);
+            out.push(Output::of(piece.id, outcome));
+        }
+        if self.foreign_until > 0 && !had_seen_others {
+            out.push(Output::SawOtherProcess);
         }
         self.series.forget_before(
             self.pieces.front().map_or(self.series.reach, |piece| piece.idle_before),
@@ -41,7 +90,6 @@ impl Fenced {
         if self.series.len() > self.compact_at {
             self.compact();
         }
-        Ok(())
     }
 
     fn time_of(&mut self, index: usize) -> Option<Interval> {
@@ -70,7 +118,7 @@ impl Fenced {
         self.tuner.note_work(Duration::from_nanos(ran.length()));
         let claimed = ran.widened(slack_of(piece.work));
         let Some(cover) = self.series.cover(claimed) else {
-            self.losses += usize::from(piece.opened > self.stream_began);
+            self.losses += usize::from(piece.opened > self.interval_began);
             return Some(Err(SAMPLES_LOST.into()));
         };
 

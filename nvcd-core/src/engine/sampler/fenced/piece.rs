@@ -2,7 +2,7 @@
 
 use super::clocks::{Lags, Offset};
 use crate::cuda::cupti::activity::Interval;
-use crate::engine::Work;
+use crate::engine::{Work, WorkId};
 
 /// In nanoseconds: how far a timestamp may be from the samples' clock, if the GPU or the host took it.
 pub const GPU_SLACK: u64 = 2_000;
@@ -23,6 +23,7 @@ pub enum Fence {
 }
 
 pub struct Piece {
+    pub id: WorkId,
     pub work: Work,
     /// When the GPU was seen to be idle before it, and after it.
     pub idle_before: u64,
@@ -91,7 +92,17 @@ mod tests {
     fn piece(before: Fence, after: Fence) -> Piece {
         let work = Work::Kernel { correlation: 1 };
         let (idle_before, opened, idle_after) = (80_000, 102_000, Some(113_000));
-        Piece { work, idle_before, idle_after, opened, before, after, ran: Some(RAN), doubt: None }
+        Piece {
+            id: WorkId::next(),
+            work,
+            idle_before,
+            idle_after,
+            opened,
+            before,
+            after,
+            ran: Some(RAN),
+            doubt: None,
+        }
     }
 
     #[test]

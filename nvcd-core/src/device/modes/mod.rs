@@ -1,0 +1,35 @@
+//! The ways to cut a program's launches into pieces of work for an engine.
+
+mod contract;
+mod driven;
+mod overlapped;
+mod segments;
+mod serial;
+#[cfg(test)]
+mod tests;
+
+pub use contract::{Admitted, Completion, Launch};
+pub use driven::DrivenEngine;
+
+use crate::engine::Capabilities;
+use contract::Mode;
+use nvcd_records::Per;
+
+/// `names_kernels` says that the user chose kernels by name, and so takes the risk of running them alone.
+pub fn choose(per: Per, capabilities: Capabilities, names_kernels: bool) -> Box<dyn Mode> {
+    match per {
+        Per::Launch if capabilities.needs_idle_gpu => Box::new(serial::Serial::new(names_kernels)),
+        Per::Launch => Box::new(overlapped::Overlapped::default()),
+        Per::Region => Box::new(segments::Segments::of_regions()),
+        Per::Line => Box::new(segments::Segments::of_one_kernel_each()),
+    }
+}
+
+/// Otherwise no device needs to hear of a region's begin or end.
+pub fn cuts_at_regions(per: Per) -> bool {
+    per == Per::Region
+}
+
+pub fn reads_each_launch(per: Per) -> bool {
+    per == Per::Launch
+}

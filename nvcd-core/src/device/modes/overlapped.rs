@@ -1,0 +1,51 @@
+//! A reading for each launch, with nothing held back: the timeline.
+
+use super::contract::{Admitted, Completion, Launch, Mode};
+use crate::device::running::{Patience, RunningEngine};
+use crate::engine::{Poll, UnmeasuredWork, WorkId};
+use crate::regions::RegionStack;
+use nvcd_records::Reason;
+
+#[derive(Default)]
+pub struct Overlapped {
+    /// The engine runs from a launch until the next flush.
+    is_running: bool,
+}
+
+impl Mode for Overlapped {
+    fn admits_freely(&self) -> bool {
+        self.is_running
+    }
+
+    fn admit(&mut self, engine: &mut RunningEngine, launch: &Launch) -> Result<Admitted, Reason> {
+        let id = launch.begin_alone(engine)?;
+        self.is_running = true;
+        Ok(Admitted { id, completion: Completion::UnderNewLock })
+    }
+
+    fn complete(&mut self, engine: &mut RunningEngine, id: WorkId, ran: bool) {
+        let _ = engine.end(id, ran);
+    }
+
+    fn before_unmeasured(
+        &mut self,
+        engine: &mut RunningEngine,
+        work: UnmeasuredWork,
+        _: &RegionStack,
+    ) {
+        engine.before_unmeasured(work);
+    }
+
+    fn region_boundary(&mut self, _: &mut RunningEngine, _: &dyn Fn(&RegionStack) -> bool) {}
+
+    fn flush(&mut self, engine: &mut RunningEngine) -> Result<(), Reason> {
+        engine.wait_until_idle(Patience::Full)?;
+        self.is_running = false;
+        engine.poll(Poll::Drain)
+    }
+
+    /// A flush leaves a gap in the timeline.
+    fn may_flush_unasked(&self, _: &RunningEngine) -> bool {
+        false
+    }
+}

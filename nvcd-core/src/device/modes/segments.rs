@@ -1,0 +1,156 @@
+//! Many launches to a reading. Nested ranges would cost passes, so regions are cut into flat segments.
+//!
+//! A segment opens at a region's first launch and is cut at its next boundary. Launches from other
+//! regions that come in between cannot be told from its own, and make it shared.
+
+use super::contract::{Admitted, Completion, Launch, Mode};
+use crate::device::running::{Patience, RunningEngine};
+use crate::engine::{Poll, UnmeasuredWork, Work, WorkId};
+use crate::record::{Pending, SeenLaunch, Subject};
+use crate::regions::RegionStack;
+use nvcd_records::Reason;
+
+pub struct Segments {
+    /// Counts per line add up by function, so only one kernel's callees can be told apart.
+    has_one_kernel_each: bool,
+    open: Option<WorkId>,
+    /// The open segment's boundary has passed, but the GPU was still busy then.
+    is_overdue: bool,
+}
+
+impl Segments {
+    pub fn of_regions() -> Self {
+        Self { has_one_kernel_each: false, open: None, is_overdue: false }
+    }
+
+    pub fn of_one_kernel_each() -> Self {
+        Self { has_one_kernel_each: true, ..Self::of_regions() }
+    }
+
+    /// False if no segment is open.
+    fn open_one(&self, engine: &RunningEngine, test: impl FnOnce(&Pending) -> bool) -> bool {
+        self.open.and_then(|id| engine.recorder.with_pending(id, |it| test(it))).unwrap_or(false)
+    }
+
+    /// Whether a region that the segment measures is still open.
+    fn is_in_use(&self, segment: &Pending) -> bool {
+        !self.is_overdue && !self.has_one_kernel_each && segment.holds(|it| !it.visits.is_empty())
+    }
+
+    fn must_end_before(&self, segment: &Pending, launch: &SeenLaunch) -> bool {
+        let is_of_other_kernel =
+            segment.subject.kernel().is_some_and(|it| it.id != launch.kernel.id);
+        let is_unrelated = !segment.holds(|stack| stack.is_same_as(&launch.stack));
+        self.is_overdue || is_of_other_kernel || (is_unrelated && !self.is_in_use(segment))
+    }
+
+    fn begin(&mut self, engine: &mut RunningEngine, first: &SeenLaunch) -> Result<WorkId, Reason> {
+        engine.wait_until_idle(Patience::Full)?;
+        let subject = Subject::Segment { kernel: self.has_one_kernel_each.then_some(first.kernel) };
+        let id = engine.begin(Work::Span, Pending::new(first.n, first.device, subject))?;
+        (self.open, self.is_overdue) = (Some(id), false);
+        Ok(id)
+    }
+
+    fn join(&self, segment: &mut Pending, launch: &SeenLaunch) {
+        let stack = &launch.stack;
+        // While it cannot be cut, later visits to a region add to one share, so that memory stays flat.
+        let may_merge = self.is_overdue && stack.visits.iter().all(|it| it.results.is_none());
+        segment.add_launch(launch.kernel, stack, |other| {
+            other.is_same_as(stack) || (may_merge && other.region.id == stack.region.id)
+        });
+        if segment.shares.len() > 1 {
+            segment.mark_shared("its work overlapped another region's");
+        }
+    }
+
+    fn mark_shared(&self, engine: &RunningEngine, reason: &'static str) {
+        self.open.map(|id| engine.recorder.with_pending(id, |it| it.mark_shared(reason)));
+    }
+
+    /// Ends the open segment, if the GPU becomes idle in time.
+    fn cut(&mut self, engine: &mut RunningEngine) -> Result<(), Reason> {
+        let Some(id) = self.open else { return Ok(()) };
+        if let Err(reason) = engine.wait_until_idle(Patience::Full) {
+            self.is_overdue = true;
+            self.mark_shared(
+                engine,
+                "its work outlasted the wait at its end, so later work may be mixed in; see --wait",
+            );
+            return Err(reason);
+        }
+        self.open = None;
+        engine.end(id, true)
+    }
+}
+
+impl Mode for Segments {
+    fn admits_freely(&self) -> bool {
+        false
+    }
+
+    fn admit(&mut self, engine: &mut RunningEngine, launch: &Launch) -> Result<Admitted, Reason> {
+        let seen = launch.seen;
+        if self.has_one_kernel_each && (seen.kernel.is_graph || launch.communicates) {
+            return Err("graphs and kernels that communicate are not counted per line".into());
+        }
+        if self.open_one(engine, |segment| self.must_end_before(segment, seen)) {
+            // A segment of regions can take the launch all the same, as a shared one.
+            self.cut(engine)
+                .or_else(|why| if self.has_one_kernel_each { Err(why) } else { Ok(()) })?;
+        }
+        let id = self.open.map_or_else(|| self.begin(engine, seen), Ok)?;
+        let joined = engine.recorder.with_pending(id, |segment| self.join(segment, seen));
+        joined.ok_or_else(|| {
+            engine.failure.clone().unwrap_or("measuring stopped meanwhile".into())
+        })?;
+        Ok(Admitted { id, completion: Completion::Unneeded })
+    }
+
+    fn complete(&mut self, _: &mut RunningEngine, _: WorkId, _: bool) {}
+
+    fn before_unmeasured(
+        &mut self,
+        engine: &mut RunningEngine,
+        work: UnmeasuredWork,
+        stack: &RegionStack,
+    ) {
+        let is_own = self.open_one(engine, |segment| segment.holds(|it| it.is_same_as(stack)));
+        // A region's own copies are a part of it.
+        if is_own && work == UnmeasuredWork::Transfer {
+            return;
+        }
+        if is_own || !self.open_one(engine, |segment| self.is_in_use(segment)) {
+            let _ = self.cut(engine);
+        }
+        match (self.open, work) {
+            (None, _) => engine.before_unmeasured(work),
+            (_, UnmeasuredWork::Launch) => {
+                self.mark_shared(engine, "launches that were not selected ran during it")
+            }
+            (_, UnmeasuredWork::Transfer) => {
+                self.mark_shared(engine, "another region's copies ran during it")
+            }
+        }
+    }
+
+    fn region_boundary(
+        &mut self,
+        engine: &mut RunningEngine,
+        concerns: &dyn Fn(&RegionStack) -> bool,
+    ) {
+        if self.open_one(engine, |segment| segment.holds(concerns)) {
+            let _ = self.cut(engine);
+        }
+    }
+
+    fn flush(&mut self, engine: &mut RunningEngine) -> Result<(), Reason> {
+        self.cut(engine)?;
+        engine.wait_until_idle(Patience::Full)?;
+        engine.poll(Poll::Drain)
+    }
+
+    fn may_flush_unasked(&self, engine: &RunningEngine) -> bool {
+        !self.open_one(engine, |segment| self.is_in_use(segment))
+    }
+}

@@ -1,0 +1,83 @@
+//! One launch at a time, each on an idle GPU and with a reading of its own.
+
+use super::contract::{Admitted, Completion, Launch, Mode};
+use crate::cuda::events::LaunchKind;
+use crate::device::running::{Patience, RunningEngine};
+use crate::engine::{Poll, UnmeasuredWork, WorkId};
+use crate::record::libnvcd;
+use crate::regions::RegionStack;
+use nvcd_records::Reason;
+use std::sync::Arc;
+use std::time::Instant;
+
+pub struct Serial {
+    takes_communicating: bool,
+    /// When the launch in the driver began, and its regions, for libnvcd's times.
+    current: Option<(Instant, Arc<RegionStack>)>,
+}
+
+impl Serial {
+    pub fn new(takes_communicating: bool) -> Self {
+        Self { takes_communicating, current: None }
+    }
+
+    /// Why measuring the launch could harm the program.
+    fn refusal(&self, launch: &Launch, replays: bool) -> Option<&'static str> {
+        Some(match (launch.info.kind, launch.communicates) {
+            (LaunchKind::MultiDevice, _) => "they span several devices; use --per region",
+            (_, true) if !self.takes_communicating => {
+                "kernels that communicate may hang if run alone; use --per region or --timeline, or name them with -k"
+            }
+            (LaunchKind::Graph { .. }, _) if replays => {
+                "a graph is never replayed; use --passes rotate or rerun"
+            }
+            (_, true) if replays => {
+                "a kernel that communicates is never replayed; use --passes rotate or rerun"
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl Mode for Serial {
+    fn admits_freely(&self) -> bool {
+        false
+    }
+
+    fn admit(&mut self, engine: &mut RunningEngine, launch: &Launch) -> Result<Admitted, Reason> {
+        if let Some(reason) = self.refusal(launch, engine.capabilities.runs_per_launch > 1) {
+            return Err(reason.into());
+        }
+        engine.wait_until_idle(Patience::Full)?;
+        let id = launch.begin_alone(engine)?;
+        self.current = Some((Instant::now(), launch.seen.stack.clone()));
+        Ok(Admitted { id, completion: Completion::UnderSameLock })
+    }
+
+    fn complete(&mut self, engine: &mut RunningEngine, id: WorkId, ran: bool) {
+        let _ = engine.end(id, ran);
+        if let Some((began, stack)) = self.current.take().filter(|_| ran) {
+            libnvcd::time_kernel(&stack, began.elapsed(), engine.capabilities.runs_per_launch);
+        }
+    }
+
+    fn before_unmeasured(
+        &mut self,
+        engine: &mut RunningEngine,
+        work: UnmeasuredWork,
+        _: &RegionStack,
+    ) {
+        engine.before_unmeasured(work);
+    }
+
+    fn region_boundary(&mut self, _: &mut RunningEngine, _: &dyn Fn(&RegionStack) -> bool) {}
+
+    fn flush(&mut self, engine: &mut RunningEngine) -> Result<(), Reason> {
+        engine.wait_until_idle(Patience::Full)?;
+        engine.poll(Poll::Drain)
+    }
+
+    fn may_flush_unasked(&self, _: &RunningEngine) -> bool {
+        true
+    }
+}

@@ -1,0 +1,195 @@
+//! An engine on its context, with its outputs passed on to the recorder.
+
+use crate::cuda::driver::Entered;
+use crate::cuda::events::LaunchInfo;
+use crate::engine::{
+    Capabilities, Engine, Output, Poll, UnmeasuredWork, WaitIdle, Waited, Work, WorkId,
+};
+use crate::error;
+use crate::record::{Pending, Recorder};
+use nvcd_records::{Doubt, Quality, Reason};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How old a reading may get before it is stored.
+pub const FLUSH_PERIOD: Duration = Duration::from_secs(1);
+pub const OTHER_PROCESS: &str =
+    "another process is on the GPU, and the sampler counts the whole device";
+
+/// What a running engine needs of its context and its GPU.
+pub trait EngineContext: WaitIdle + Send {
+    /// Makes the context current until the guard goes.
+    fn enter(&self) -> error::Result<Entered>;
+
+    /// Waits no longer than housekeeping may hold the program up.
+    fn wait_briefly(&mut self) -> error::Result<Waited>;
+
+    /// The next wait is as long as the user allows, whatever came of earlier ones.
+    fn renew_patience(&mut self);
+
+    fn is_capturing(&self) -> bool;
+
+    fn has_other_process(&self) -> bool;
+
+    fn stream_id(&self, launch: &LaunchInfo) -> u32;
+}
+
+/// How long to wait for the GPU to be idle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    /// Up to `--wait`.
+    Full,
+    /// For housekeeping.
+    Brief,
+}
+
+/// After the engine's first error, all that was pending is lost and no call reaches it again.
+pub struct RunningEngine {
+    /// Absent only while it is being dropped.
+    engine: Option<Box<dyn Engine>>,
+    pub capabilities: Capabilities,
+    pub context: Box<dyn EngineContext>,
+    pub recorder: Arc<Recorder>,
+    device: u32,
+    pub failure: Option<Reason>,
+    pub has_seen_other_process: bool,
+    pub wants_drain: bool,
+    pub last_stored: Instant,
+    outputs: Vec<Output>,
+}
+
+impl RunningEngine {
+    pub fn new(
+        engine: Box<dyn Engine>,
+        context: Box<dyn EngineContext>,
+        recorder: Arc<Recorder>,
+        device: u32,
+    ) -> Self {
+        Self {
+            capabilities: engine.capabilities(),
+            engine: Some(engine),
+            context,
+            recorder,
+            device,
+            failure: None,
+            has_seen_other_process: false,
+            wants_drain: false,
+            last_stored: Instant::now(),
+            outputs: Vec::new(),
+        }
+    }
+
+    pub fn begin(&mut self, work: Work, pending: Pending) -> Result<WorkId, Reason> {
+        let id = WorkId::next();
+        self.call(Poll::Finished, |engine, _| engine.begin(id, work))?;
+        self.recorder.expect(id, pending);
+        Ok(id)
+    }
+
+    pub fn end(&mut self, id: WorkId, ran: bool) -> Result<(), Reason> {
+        self.call(Poll::Finished, |engine, _| engine.end(id, ran))
+    }
+
+    pub fn before_unmeasured(&mut self, work: UnmeasuredWork) {
+        let _ = self.call(Poll::Finished, |engine, gpu| engine.before_unmeasured(work, gpu));
+    }
+
+    pub fn after_unmeasured(&mut self, work: Work) {
+        if let (Some(engine), None) = (&mut self.engine, &self.failure) {
+            engine.after_unmeasured(work);
+        }
+    }
+
+    pub fn poll(&mut self, how: Poll) -> Result<(), Reason> {
+        self.call(how, |_, _| Ok(()))
+    }
+
+    pub fn wait_until_idle(&mut self, patience: Patience) -> Result<(), Reason> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        match self.wait(patience) {
+            Ok(Waited::Idle) => Ok(()),
+            Ok(Waited::GaveUp(reason)) => Err(reason.into()),
+            Err(error) => Err(self.fail(&error)),
+        }
+    }
+
+    /// Dropping an engine waits for the GPU's work with no limit, so this must succeed first.
+    /// A context that cannot be asked has no work left to wait for.
+    pub fn wait_until_droppable(&mut self, patience: Patience) -> Result<(), Reason> {
+        match self.wait(patience) {
+            Ok(Waited::GaveUp(reason)) => return Err(reason.into()),
+            Err(error) if self.failure.is_none() => _ = self.fail(&error),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn has_pending(&self) -> bool {
+        self.recorder.is_waiting_for(self.device)
+    }
+
+    pub fn give_up(&self, reason: &Reason) {
+        self.recorder.give_up(Some(self.device), reason);
+    }
+
+    fn wait(&mut self, patience: Patience) -> error::Result<Waited> {
+        let _entered = self.context.enter()?;
+        match patience {
+            Patience::Full => self.context.wait_until_idle(),
+            Patience::Brief => self.context.wait_briefly(),
+        }
+    }
+
+    /// Runs `act` and then a poll with the context current, and records what has finished.
+    fn call(
+        &mut self,
+        how: Poll,
+        act: impl FnOnce(&mut dyn Engine, &mut dyn WaitIdle) -> error::Result<()>,
+    ) -> Result<(), Reason> {
+        let (Some(engine), None) = (&mut self.engine, &self.failure) else {
+            return Err(self.failure.clone().unwrap_or_default());
+        };
+        let result = self.context.enter().and_then(|_entered| {
+            let acted = act(&mut **engine, &mut *self.context);
+            acted.and_then(|()| engine.poll(how, &mut self.outputs))
+        });
+        if result.is_err() {
+            // What was finished before the error is still good.
+            let _ = engine.poll(Poll::Finished, &mut self.outputs);
+        }
+        self.record_outputs();
+        result.map_err(|error| self.fail(&error))
+    }
+
+    fn record_outputs(&mut self) {
+        for output in self.outputs.drain(..) {
+            match output {
+                Output::Reading(id, mut reading) => {
+                    if self.capabilities.counts_whole_device && self.context.has_other_process() {
+                        reading.doubts.push(Doubt::new(Quality::Shared, OTHER_PROCESS));
+                    }
+                    self.recorder.resolve(id, Ok(reading));
+                    self.last_stored = Instant::now();
+                }
+                Output::Lost(id, reason) => self.recorder.resolve(id, Err(reason)),
+                Output::Sample(reading) => self.recorder.add_sample(self.device, reading),
+                Output::SawOtherProcess => self.has_seen_other_process = true,
+                Output::WantsDrain => self.wants_drain = true,
+            }
+        }
+    }
+
+    fn fail(&mut self, error: &error::Error) -> Reason {
+        self.recorder.fault(error);
+        let reason = Reason::from(error.cause());
+        self.give_up(&reason);
+        self.failure.insert(reason).clone()
+    }
+}
+
+impl Drop for RunningEngine {
+    fn drop(&mut self) {
+        let _entered = self.context.enter();
+        self.engine = None;
+    }
+}

@@ -1,0 +1,120 @@
+//! Plans for a device and starts its engine, falling back from the sampler where `auto` may.
+
+use super::assignment::Assignment;
+use super::idle::IdleWaiter;
+use super::modes::{self, DrivenEngine};
+use super::planner::DevicePlan;
+use super::running::{OTHER_PROCESS, RunningEngine};
+use super::status::GpuStatus;
+use crate::cuda::{Context, is_before_turing};
+use crate::engine::{self, Setup};
+use crate::error::{Error, Result};
+use crate::os::{self, GpuLock};
+use nvcd_records::Plan;
+use std::sync::Arc;
+
+/// A change of context costs as much as hundreds of launches.
+const MAX_CONTEXT_CHANGES: usize = 8;
+
+/// What one measurement has learnt about one device.
+pub struct EngineStarter {
+    pub assignment: Arc<Assignment>,
+    status: &'static GpuStatus,
+    plan: Option<DevicePlan>,
+    context_changes: usize,
+    has_seen_other_process: bool,
+}
+
+impl EngineStarter {
+    pub fn new(assignment: Arc<Assignment>, status: &'static GpuStatus) -> Self {
+        if status.has_other_process() {
+            // That was seen by an earlier measurement, and may no longer hold.
+            status.look_for_other_process();
+        }
+        Self { assignment, status, plan: None, context_changes: 0, has_seen_other_process: false }
+    }
+
+    pub fn may_change_context(&self) -> bool {
+        self.context_changes < MAX_CONTEXT_CHANGES
+    }
+
+    pub fn note_context_change(&mut self) {
+        self.context_changes += 1;
+    }
+
+    /// Whether `auto` took the sampler, and would no longer.
+    pub fn must_leave_sampler(&mut self, engine: &RunningEngine) -> bool {
+        self.has_seen_other_process |=
+            engine.has_seen_other_process || engine.context.has_other_process();
+        self.has_outdated_plan()
+    }
+
+    /// `lock` is filled unless another nvcd process has the GPU.
+    pub fn start(&mut self, context: Context, lock: &mut Option<GpuLock>) -> Result<DrivenEngine> {
+        if let Some(plan) = self.plan.as_ref().filter(|_| !self.has_outdated_plan()) {
+            return self.start_under(plan, context, lock);
+        }
+        let (Assignment { planner, recorder, .. }, info) = (&*self.assignment, &self.status.info);
+        let plan_with = |no_sampler| planner.plan(info, Some(context), no_sampler);
+        if is_before_turing(info) {
+            // Planning for such a GPU already uses its counters.
+            self.claim(lock)?;
+        }
+        let mut plan = plan_with(self.has_seen_other_process.then_some(OTHER_PROCESS))?;
+        if plan.schedule.is_sampler_by_choice && self.status.look_for_other_process() {
+            plan = plan_with(Some(OTHER_PROCESS))?;
+        }
+        let mut started = self.start_under(&plan, context, lock);
+        // A counter that only the sampler has leaves the first failure standing.
+        if matches!(started, Err(Error::Cupti { .. } | Error::UnknownSamples(_)))
+            && plan.schedule.is_sampler_by_choice
+            && let Ok(other) =
+                plan_with(Some("the sampler failed to start, and --engine sampler says why"))
+        {
+            started = self.start_under(&other, context, lock);
+            plan = other;
+        }
+        let stored = Plan { device: info.uuid.clone(), ..plan.schedule.plan.clone() };
+        recorder.set_plan(info.ordinal, plan.index, stored);
+        self.plan = Some(plan);
+        // CUPTI's catalogs are large.
+        os::release_free_memory();
+        started
+    }
+
+    fn has_outdated_plan(&self) -> bool {
+        self.plan.as_ref().is_some_and(|plan| plan.schedule.is_sampler_by_choice)
+            && (self.has_seen_other_process || self.assignment.planner.libnvcd_obstacle().is_some())
+    }
+
+    fn claim(&self, lock: &mut Option<GpuLock>) -> Result<()> {
+        if lock.is_none() {
+            let info = &self.status.info;
+            self.assignment.cupti.check_support(self.assignment.driver, info)?;
+            *lock =
+                Some(GpuLock::take(&info.uuid).ok_or_else(|| Error::GpuLocked(info.uuid.clone()))?);
+        }
+        Ok(())
+    }
+
+    fn start_under(
+        &self,
+        plan: &DevicePlan,
+        context: Context,
+        lock: &mut Option<GpuLock>,
+    ) -> Result<DrivenEngine> {
+        let Assignment { driver, cupti, settings, recorder, .. } = &*self.assignment;
+        let (ordinal, schedule, per) =
+            (self.status.info.ordinal, plan.schedule.clone(), settings.request.per);
+        self.claim(lock)?;
+        // A chip with fewer passes than another in the machine repeats its own.
+        let group = settings.pass.map(|pass| (pass as usize - 1) % schedule.plan.groups.len());
+        let setup =
+            Setup { driver, cupti, context, ordinal, schedule, interval: settings.interval };
+        let _entered = driver.enter(context)?;
+        let waiter = Box::new(IdleWaiter::new(&self.assignment, self.status, context)?);
+        let engine = engine::start(setup, group, modes::reads_each_launch(per))?;
+        let mode = modes::choose(per, engine.capabilities(), settings.filters.names_kernels());
+        Ok(DrivenEngine::new(mode, RunningEngine::new(engine, waiter, recorder.clone(), ordinal)))
+    }
+}

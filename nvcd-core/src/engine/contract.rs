@@ -1,0 +1,112 @@
+//! What every engine does, and the words that it is driven with.
+
+use crate::error::Result;
+use nvcd_records::{Reading, Reason};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Names a piece of work from its begin to its outcome. No two in a process are alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WorkId(u64);
+
+impl WorkId {
+    pub fn next() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// What one reading is taken of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    Kernel {
+        correlation: u32,
+    },
+    Graph {
+        correlation: u32,
+    },
+    /// Any number of launches, between two region boundaries.
+    Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnmeasuredWork {
+    Launch,
+    Transfer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capabilities {
+    /// Copies and other processes are counted too.
+    pub counts_whole_device: bool,
+    /// Each piece of work must begin on an idle GPU. Otherwise pieces may overlap.
+    pub needs_idle_gpu: bool,
+    /// More than 1 if kernels are replayed, which a graph must never be.
+    pub runs_per_launch: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Poll {
+    /// Hand over what is finished already. This follows every other call, so it must be cheap.
+    Finished,
+    /// Comes several times a second, whatever the GPU is doing.
+    Housekeeping,
+    /// Finish all work that has ended. The GPU is idle.
+    Drain,
+}
+
+/// Each piece of work that ran gets one `Reading` or one `Lost`, in any order.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Output {
+    Reading(WorkId, Reading),
+    Lost(WorkId, Reason),
+    /// The whole device's counts over some time.
+    Sample(Reading),
+    /// The counts held work that is not this process's.
+    SawOtherProcess,
+    /// The engine would rest if it were drained.
+    WantsDrain,
+}
+
+impl Output {
+    pub fn of(id: WorkId, outcome: Outcome) -> Self {
+        match outcome {
+            Ok(reading) => Self::Reading(id, reading),
+            Err(reason) => Self::Lost(id, reason),
+        }
+    }
+}
+
+pub type Outcome = std::result::Result<Reading, Reason>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waited {
+    Idle,
+    /// Why the GPU is not known to be idle.
+    GaveUp(&'static str),
+}
+
+pub trait WaitIdle {
+    /// Waits for a bounded time, since the GPU's work may itself be waiting for this thread.
+    fn wait_until_idle(&mut self) -> Result<Waited>;
+}
+
+/// Measures one context's work. Every call has that context current.
+///
+/// No method has a default, so that a wrapper cannot forget to pass one on.
+pub trait Engine: Send {
+    fn capabilities(&self) -> Capabilities;
+
+    /// The work is given to the driver next.
+    fn begin(&mut self, id: WorkId, work: Work) -> Result<()>;
+
+    /// The driver has taken the work, or has rejected it, in which case it has no outcome.
+    fn end(&mut self, id: WorkId, ran: bool) -> Result<()>;
+
+    /// Keeps the work that comes next out of every reading.
+    fn before_unmeasured(&mut self, work: UnmeasuredWork, gpu: &mut dyn WaitIdle) -> Result<()>;
+
+    /// The driver has taken an unmeasured launch. Only an engine that lets work overlap is told.
+    fn after_unmeasured(&mut self, work: Work);
+
+    fn poll(&mut self, how: Poll, out: &mut Vec<Output>) -> Result<()>;
+}

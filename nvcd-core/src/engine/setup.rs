@@ -1,0 +1,17 @@
+//! What an engine is made from.
+
+use crate::cuda::{Context, Cupti, Driver};
+use crate::plan::Schedule;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(Clone)]
+pub struct Setup {
+    pub driver: &'static Driver,
+    pub cupti: &'static Cupti,
+    pub context: Context,
+    pub ordinal: u32,
+    pub schedule: Arc<Schedule>,
+    /// The time between samples. Without one, the engine goes by what a sample costs to decode.
+    pub interval: Option<Duration>,
+}

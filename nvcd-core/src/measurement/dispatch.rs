@@ -1,0 +1,126 @@
+//! CUPTI's callbacks, sent on to the GPU that they concern.
+
+use super::activation::activate;
+use super::calls::{LAUNCH_DEPTH, is_inside_launch};
+use super::launch::LaunchInProgress;
+use super::process::{KnownGpu, PROCESS, Process};
+use super::{exit, marks};
+use crate::cuda::Context;
+use crate::cuda::events::{Event, LaunchInfo};
+use crate::device::InDriver;
+use crate::engine::UnmeasuredWork;
+use crate::os;
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::thread::LocalKey;
+
+/// It has no destructor, so that it still works in exit handlers.
+type Slot<T> = Cell<ManuallyDrop<Option<T>>>;
+
+thread_local! {
+    static LAUNCH: Slot<LaunchInProgress> = const { Cell::new(ManuallyDrop::new(None)) };
+    static TRANSFER: Slot<InDriver> = const { Cell::new(ManuallyDrop::new(None)) };
+    /// The process's count of subscriptions at this thread's last event.
+    static SUBSCRIPTIONS: Cell<u32> = const { Cell::new(0) };
+    /// The id of the context that this thread last used, with its GPU.
+    static LAST_CONTEXT: Cell<Option<(u32, &'static KnownGpu)>> = const { Cell::new(None) };
+}
+
+fn replace<T>(slot: &'static LocalKey<Slot<T>>, value: Option<T>) -> Option<T> {
+    ManuallyDrop::into_inner(slot.replace(ManuallyDrop::new(value)))
+}
+
+pub fn listen(event: Event) {
+    if let Some(process) = PROCESS.get() {
+        os::guarded(|| handle(process, event));
+    }
+}
+
+fn handle(process: &'static Process, event: Event) {
+    if SUBSCRIPTIONS.replace(process.subscriptions()) != process.subscriptions() {
+        // The end of a call that this thread was in may have gone unseen.
+        LAUNCH_DEPTH.set(0);
+        drop((replace(&LAUNCH, None), replace(&TRANSFER, None)));
+    }
+    match event {
+        Event::Launching(info) => launching(process, &info),
+        Event::Launched { succeeded } => launched(process, succeeded),
+        Event::Transferring(context) => transferring(process, context),
+        Event::Transferred => drop(replace(&TRANSFER, None)),
+        Event::CaptureBeginning(stream) => process.captures.begin(stream, || {
+            // Every GPU must be clear of the profiler first, however long a launch takes.
+            process.gpus().for_each(|gpu| _ = gpu.lock().drive(|driven| driven.before_capture()));
+        }),
+        Event::CaptureOver(stream) => process.captures.end(stream),
+        Event::Profiling(is_on) => {
+            if process.outer.selector().set_profiling(is_on) && !is_on {
+                process.region_boundary(|_| true, &|_| true);
+            }
+        }
+        Event::CubinLoaded(cubin) => process.common.cupti.keep_cubin(cubin),
+        Event::ContextEnding(_) if is_inside_launch() => {}
+        Event::ContextEnding(context) => context_ending(process, context),
+    }
+}
+
+fn launching(process: &'static Process, info: &LaunchInfo) {
+    // With no context the driver rejects the launch.
+    if LAUNCH_DEPTH.replace(LAUNCH_DEPTH.get() + 1) == 0
+        && let Some(gpu) = gpu_of(process, info.context)
+    {
+        process.stop_if_panicked();
+        replace(&LAUNCH, Some(LaunchInProgress::begin(process, gpu, info)));
+    }
+}
+
+fn launched(process: &Process, succeeded: bool) {
+    if LAUNCH_DEPTH.replace(LAUNCH_DEPTH.get().saturating_sub(1)) == 1
+        && replace(&LAUNCH, None).is_some_and(|launch| launch.end(succeeded))
+    {
+        exit::kill(process);
+    }
+}
+
+/// Only an engine that counts the whole device, a piece at a time, has to keep copies apart.
+fn transferring(process: &'static Process, context: Context) {
+    if is_inside_launch() || process.gpus.get().is_none() {
+        return;
+    }
+    let Some(KnownGpu { gpu, .. }) = gpu_of(process, context) else { return };
+    if gpu.status.capabilities().is_some_and(|it| it.counts_whole_device && it.needs_idle_gpu) {
+        // A copy that the driver makes of other copies is kept apart once.
+        let in_driver = replace(&TRANSFER, None).unwrap_or_else(|| {
+            let (stack, mut tracker) = (marks::stack_of_work(process, gpu.ordinal()), gpu.lock());
+            tracker.drive(|driven| driven.before_unmeasured(UnmeasuredWork::Transfer, &stack));
+            gpu.status.enter_driver()
+        });
+        replace(&TRANSFER, Some(in_driver));
+    }
+}
+
+fn context_ending(process: &Process, context: Context) {
+    for gpu in process.gpus() {
+        let engine = *gpu.status.engine.lock();
+        if engine.is_some_and(|(own, _)| own.has_address_of(context))
+            && !process.current().lifecycle.phase().is_exiting()
+        {
+            gpu.lock().end_context(context);
+        }
+    }
+}
+
+fn gpu_of(process: &'static Process, context: Context) -> Option<&'static KnownGpu> {
+    match LAST_CONTEXT.get() {
+        _ if context.is_null() => None,
+        Some((id, gpu)) if id == context.id => Some(gpu),
+        _ => {
+            let (driver, gpus) = (process.common.driver, activate(process));
+            let ordinal = driver.enter(context).and_then(|_entered| driver.current_device());
+            let ordinal =
+                ordinal.inspect_err(|error| process.current().recorder().fault(error)).ok()?;
+            let gpu = gpus.get(ordinal as usize)?;
+            LAST_CONTEXT.set(Some((context.id, gpu)));
+            Some(gpu)
+        }
+    }
+}

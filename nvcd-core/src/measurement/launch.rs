@@ -1,0 +1,114 @@
+//! A launch's way through nvcd, from the driver's entry to its exit.
+
+use super::lifecycle::Phase;
+use super::process::{KnownGpu, Process};
+use super::scope::Measurement;
+use super::{exit, marks};
+use crate::cuda::events::LaunchInfo;
+use crate::device::modes::{Admitted, Completion, Launch};
+use crate::device::{Gpu, InDriver, Patience, TrackerGuard};
+use crate::engine::{UnmeasuredWork, Work};
+use crate::record::SeenLaunch;
+use crate::select::Decision;
+use nvcd_records::{Reason, Skip};
+use std::sync::Arc;
+use std::time::Instant;
+
+const REJECTED: Skip = Skip::NotRun(Reason::Borrowed("the driver rejected them"));
+const CAPTURED: Skip =
+    Skip::NotRun(Reason::Borrowed("captured into a graph, and counted when that is launched"));
+
+/// A launch that is inside the driver.
+pub struct LaunchInProgress {
+    gpu: &'static Gpu,
+    measurement: Arc<Measurement>,
+    seen: SeenLaunch,
+    work: Work,
+    route: Result<Admitted, Skip>,
+    hold: Hold,
+    closes_window: bool,
+}
+
+/// How other threads are kept from taking the GPU for idle meanwhile.
+enum Hold {
+    Lock(TrackerGuard<'static>),
+    Count(InDriver),
+}
+
+impl LaunchInProgress {
+    pub fn begin(process: &Process, known: &'static KnownGpu, info: &LaunchInfo) -> Self {
+        let (gpu, device) = (&known.gpu, known.gpu.ordinal());
+        let is_captured = process.captures.holds(process.common.driver, info.stream);
+        let (kernel, stack) =
+            (known.kernels.lock().identify(info), marks::stack_of_work(process, device));
+        stack.visits.iter().for_each(|visit| _ = visit.devices.insert(device));
+
+        let mut tracker = gpu.lock();
+        let measurement = process.current();
+        let (phase, n) = (measurement.lifecycle.phase(), measurement.recorder().count_launch());
+        if !is_captured && !phase.is_exiting() {
+            tracker.serve(measurement.assignment_in(phase), Patience::Full);
+        }
+        let Decision { skip, closes_window } = match () {
+            () if is_captured => Decision::skip(CAPTURED),
+            () if phase == Phase::Idle || !measurement.selects_device(&gpu.status.info) => {
+                Decision::skip(Skip::Filtered)
+            }
+            () => measurement.selector().decide(kernel, info.shape, &stack),
+        };
+        let seen = SeenLaunch { n, device, kernel: &kernel.name, shape: info.shape, stack };
+        let launch = Launch { seen: &seen, info, communicates: kernel.communicates };
+        let route = match (skip, phase.stop_cause()) {
+            (Some(why), _) => Err(why),
+            (None, Some(cause)) => Err(Skip::Lost(cause.reason())),
+            (None, None) => tracker.admit(&launch).map_err(Skip::Lost),
+        };
+        if route.is_err() && !is_captured {
+            tracker.drive(|driven| driven.before_unmeasured(UnmeasuredWork::Launch, &seen.stack));
+        }
+        let hold = if let Ok(Admitted { completion: Completion::UnderSameLock, .. }) = route {
+            *gpu.status.lone_launch.lock() = Some((Instant::now(), &kernel.name.text));
+            Hold::Lock(tracker)
+        } else {
+            Hold::Count(gpu.status.enter_driver())
+        };
+        Self { gpu, measurement, work: launch.work(), seen, route, hold, closes_window }
+    }
+
+    /// Says whether the program is now to be ended, as `--kill` asks.
+    pub fn end(self, succeeded: bool) -> bool {
+        let Self { gpu, measurement, seen, work, route, hold, closes_window } = self;
+        let recorder = measurement.recorder();
+        match &route {
+            Ok(_) if succeeded => {}
+            Ok(admitted) => recorder.withdraw(admitted.id, &seen, REJECTED),
+            Err(why) => recorder.skip(&seen, if succeeded { why.clone() } else { REJECTED }),
+        }
+        // The count goes before the lock is taken, since its holder may be waiting for that.
+        let held = match hold {
+            Hold::Lock(tracker) => Some(tracker),
+            Hold::Count(in_driver) => {
+                drop(in_driver);
+                None
+            }
+        };
+        match route {
+            Ok(Admitted { id, completion }) => {
+                if completion != Completion::Unneeded {
+                    let mut tracker = held.unwrap_or_else(|| gpu.lock());
+                    tracker.drive(|driven| driven.complete(id, succeeded));
+                    *gpu.status.lone_launch.lock() = None;
+                }
+                exit::stop_before_cuda_does();
+            }
+            Err(Skip::NotRun(_)) => {}
+            Err(_)
+                if succeeded && gpu.status.capabilities().is_some_and(|it| !it.needs_idle_gpu) =>
+            {
+                gpu.lock().drive(|driven| driven.engine.after_unmeasured(work));
+            }
+            Err(_) => {}
+        }
+        closes_window && measurement.settings().filters.kill
+    }
+}

@@ -1,0 +1,16 @@
+//! Follows a running program: starts and stops measurements, and sends each event to the right one.
+
+mod activation;
+mod calls;
+mod captures;
+mod dispatch;
+pub mod exit;
+mod header;
+mod housekeeping;
+mod launch;
+mod lifecycle;
+pub mod marks;
+pub mod nested;
+mod process;
+mod scope;
+pub mod start;

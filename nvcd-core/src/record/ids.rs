@@ -1,0 +1,54 @@
+//! Writes records to a measurement's sinks, and defines each id before its first use.
+
+use super::sinks::Sink;
+use crate::regions::{Region, RegionStack};
+use nvcd_records::{ROOT_REGION, Record};
+use rustc_hash::FxHashSet;
+
+/// A kernel or a graph, as the records know it. It lives as long as the process.
+#[derive(Debug)]
+pub struct KernelName {
+    pub id: u32,
+    /// Mangled.
+    pub text: String,
+    pub is_graph: bool,
+}
+
+#[derive(Default)]
+pub struct RecordWriter {
+    pub sinks: Vec<Box<dyn Sink>>,
+    defined_kernels: FxHashSet<u32>,
+    defined_regions: FxHashSet<u32>,
+}
+
+impl RecordWriter {
+    pub fn write(&mut self, record: &Record) {
+        self.write_reading(record, &[]);
+    }
+
+    /// `stacks` are those of the launches that the record's reading is for.
+    pub fn write_reading(&mut self, record: &Record, stacks: &[&RegionStack]) {
+        self.sinks.iter_mut().for_each(|sink| sink.write(record, stacks));
+    }
+
+    /// The id by which records can now refer to `kernel`.
+    pub fn kernel(&mut self, kernel: &KernelName) -> u32 {
+        if self.defined_kernels.insert(kernel.id) {
+            self.write(&Record::Kernel { id: kernel.id, name: kernel.text.clone() });
+        }
+        kernel.id
+    }
+
+    /// The id by which records can now refer to `region`.
+    pub fn region(&mut self, region: &Region) -> u32 {
+        if region.id != ROOT_REGION && self.defined_regions.insert(region.id) {
+            let parent = region.parent.map_or(ROOT_REGION, |parent| self.region(parent));
+            self.write(&Record::Region { id: region.id, parent, name: region.name.to_string() });
+        }
+        region.id
+    }
+
+    pub fn has_defined(&self, region: &Region) -> bool {
+        self.defined_regions.contains(&region.id)
+    }
+}

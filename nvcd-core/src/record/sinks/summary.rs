@@ -1,0 +1,45 @@
+//! The table at exit, for a process that stores no records.
+
+use super::Sink;
+use crate::os;
+use crate::record::libnvcd;
+use crate::regions::RegionStack;
+use nvcd_records::{Record, Source, Tally, table};
+
+const ROWS: usize = 40;
+
+pub struct SummarySink {
+    tally: Tally,
+    ids: Source,
+    /// If the program uses libnvcd's calls, their lines take the table's place.
+    yields_to_libnvcd: bool,
+}
+
+impl SummarySink {
+    pub fn new(yields_to_libnvcd: bool) -> Self {
+        Self { tally: Tally::default(), ids: Source::default(), yields_to_libnvcd }
+    }
+}
+
+impl Sink for SummarySink {
+    fn write(&mut self, record: &Record, _: &[&RegionStack]) {
+        let _ = self.tally.add(&mut self.ids, record);
+    }
+
+    fn flush(&mut self) {}
+
+    fn is_broken(&self) -> bool {
+        false
+    }
+
+    fn close(self: Box<Self>) {
+        let shows_table = !(self.yields_to_libnvcd && libnvcd::is_in_use());
+        if shows_table {
+            let style = table::Style::for_width(os::stderr_width());
+            os::to_stderr(&table::render_top(&self.tally, ROWS, &style));
+        }
+        if shows_table || !self.tally.accounts.lost.is_empty() {
+            os::say(table::account(&self.tally));
+        }
+    }
+}

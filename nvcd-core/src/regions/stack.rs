@@ -1,0 +1,39 @@
+//! The visits that are open around a launch.
+
+use super::tree::{Region, RegionTree};
+use super::visit::{RegionKind, Visit};
+use std::sync::Arc;
+
+pub struct RegionStack {
+    /// The path that the visits' names make.
+    pub region: &'static Region,
+    /// From the outermost in.
+    pub visits: Vec<Arc<Visit>>,
+    /// The visits are another thread's.
+    pub is_adopted: bool,
+}
+
+impl RegionStack {
+    pub(super) fn new(tree: &RegionTree, mut visits: Vec<Arc<Visit>>, is_adopted: bool) -> Self {
+        visits.sort_by_key(|visit| visit.id);
+        let region = visits.iter().fold(Region::root(), |it, visit| tree.child(it, &visit.name));
+        Self { region, visits, is_adopted }
+    }
+
+    pub fn empty() -> Self {
+        Self { region: Region::root(), visits: Vec::new(), is_adopted: false }
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.visits.iter().map(|visit| visit.id).eq(other.visits.iter().map(|visit| visit.id))
+    }
+
+    pub fn is_within(&self, visit: &Visit) -> bool {
+        self.visits.iter().any(|own| own.id == visit.id)
+    }
+
+    /// The innermost visit that was begun with libnvcd's call.
+    pub fn libnvcd_visit(&self) -> Option<&Visit> {
+        self.visits.iter().rev().map(|it| &**it).find(|it| it.kind == RegionKind::Libnvcd)
+    }
+}

@@ -1,0 +1,183 @@
+//! Applies the filters, the window, `--sample` and `--first` to each launch, in that order.
+
+use super::kernels::Kernel;
+use crate::regions::RegionStack;
+use crate::request::filters::Filters;
+use nvcd_records::{Shape, Skip};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+/// Kernels and regions remember what the filters made of them, so only one selector in a process
+/// may have such filters.
+pub struct Selector {
+    filters: Filters,
+    /// `--sample` and `--first` count visits to each region, not launches of each kernel.
+    samples_visits: bool,
+    /// Between `cudaProfilerStart` and `cudaProfilerStop`, or throughout.
+    is_profiling: AtomicBool,
+    keeps_to_libnvcd: AtomicBool,
+    /// How many launches have passed every filter but the window.
+    candidates: AtomicU64,
+    calls: Mutex<Calls>,
+}
+
+/// How often each kernel has been selected, by its id.
+#[derive(Default)]
+struct Calls {
+    of_kernel: FxHashMap<u32, u64>,
+    of_shape: FxHashMap<(u32, Shape), u64>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Decision {
+    pub skip: Option<Skip>,
+    /// The launch is the last of the window that the user asked for.
+    pub closes_window: bool,
+}
+
+impl Decision {
+    pub fn skip(why: Skip) -> Self {
+        Self { skip: Some(why), closes_window: false }
+    }
+}
+
+impl Selector {
+    pub fn new(filters: Filters, samples_visits: bool) -> Self {
+        let (keeps_to_libnvcd, candidates, calls) = Default::default();
+        let is_profiling = filters.from_start.into();
+        Self { filters, samples_visits, is_profiling, keeps_to_libnvcd, candidates, calls }
+    }
+
+    /// Says whether the program's start or stop counts, which it does only if it is waited for.
+    pub fn set_profiling(&self, is_on: bool) -> bool {
+        self.is_profiling.store(is_on || self.filters.from_start, Ordering::Relaxed);
+        !self.filters.from_start
+    }
+
+    /// From now on only launches in libnvcd's regions are selected, and sampling starts afresh.
+    pub fn keep_to_libnvcd_regions(&self) {
+        if !self.keeps_to_libnvcd.swap(true, Ordering::Relaxed) {
+            *self.calls.lock() = Calls::default();
+        }
+    }
+
+    pub fn decide(&self, kernel: &Kernel, shape: Shape, stack: &RegionStack) -> Decision {
+        if !self.selects_kernel(kernel) || !self.selects_stack(stack) {
+            return Decision::skip(Skip::Filtered);
+        }
+        let (window, mut closes_window) = (&self.filters.window, false);
+        if *window != (0..u64::MAX) {
+            let index = self.candidates.fetch_add(1, Ordering::Relaxed);
+            if !window.contains(&index) {
+                return Decision::skip(Skip::Filtered);
+            }
+            closes_window = index + 1 == window.end;
+        }
+        let is_sampled = match self.samples_visits {
+            true => self.samples_visit(stack),
+            false => self.samples_launch(kernel, shape),
+        };
+        Decision { skip: (!is_sampled).then_some(Skip::Sampled), closes_window }
+    }
+
+    pub fn selects_stack(&self, stack: &RegionStack) -> bool {
+        let (filters, region) = (&self.filters, stack.region);
+        self.is_profiling.load(Ordering::Relaxed)
+            && (!filters.picks_regions()
+                || *region.is_selected.get_or_init(|| filters.selects_region(&region.path())))
+            && (!self.keeps_to_libnvcd.load(Ordering::Relaxed) || stack.libnvcd_visit().is_some())
+    }
+
+    fn selects_kernel(&self, kernel: &Kernel) -> bool {
+        !self.filters.picks_kernels()
+            || *kernel.is_selected.get_or_init(|| self.filters.selects_kernel(&kernel.name.text))
+    }
+
+    fn samples_launch(&self, kernel: &Kernel, shape: Shape) -> bool {
+        let (Filters { sample, first, .. }, id) = (&self.filters, kernel.name.id);
+        let count = |calls: &mut u64| std::mem::replace(calls, *calls + 1);
+        (*sample == 1 || count(self.calls.lock().of_kernel.entry(id).or_default()) % sample == 0)
+            && first.is_none_or(|first| {
+                count(self.calls.lock().of_shape.entry((id, shape)).or_default()) < first
+            })
+    }
+
+    fn samples_visit(&self, stack: &RegionStack) -> bool {
+        let Filters { sample, first, .. } = self.filters;
+        stack.visits.last().is_none_or(|visit| {
+            *visit.is_sampled.get_or_init(|| {
+                let earlier = stack.region.visits.fetch_add(1, Ordering::Relaxed);
+                earlier.is_multiple_of(sample) && first.is_none_or(|it| earlier / sample < it)
+            })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::testing::{shape, stack};
+    use crate::regions::Regions;
+    use crate::request::variables::{self as names, Variables};
+    use nvcd_records::Per;
+
+    fn selector(pairs: &[(&str, &str)], samples_visits: bool) -> Selector {
+        let mut variables = Variables::default();
+        pairs.iter().for_each(|(name, value)| variables.set(name, value));
+        Selector::new(Filters::read(&variables, Per::Launch).unwrap(), samples_visits)
+    }
+
+    /// `y` measured, `Y` measured and last of the window, `f` filtered, `s` between samples.
+    fn letter(decision: Decision) -> char {
+        match decision.skip {
+            None if decision.closes_window => 'Y',
+            None => 'y',
+            Some(Skip::Filtered) => 'f',
+            Some(_) => 's',
+        }
+    }
+
+    /// Each letter of `launches` is a launch of that kernel, and a capital has another shape.
+    fn decisions(pairs: &[(&str, &str)], launches: &str) -> String {
+        let (selector, root) = (selector(pairs, false), RegionStack::empty());
+        let kernels = ["a", "b"].map(|name| Kernel::define(name.into(), false));
+        let decide = |launch: char| {
+            let kernel = kernels[usize::from(launch.eq_ignore_ascii_case(&'b'))];
+            letter(selector.decide(kernel, shape(1 + u32::from(launch.is_uppercase())), &root))
+        };
+        launches.chars().map(decide).collect()
+    }
+
+    #[test]
+    fn the_window_counts_only_launches_that_pass_the_filters() {
+        let pairs =
+            [(names::KERNEL_NAME, "a"), (names::LAUNCH_SKIP, "1"), (names::LAUNCH_COUNT, "2")];
+        assert_eq!(decisions(&pairs, "abababa"), "ffyfYff");
+    }
+
+    #[test]
+    fn sample_counts_by_kernel_and_first_by_kernel_and_shape() {
+        assert_eq!(decisions(&[(names::SAMPLE, "2")], "abAbab"), "yyssyy");
+        assert_eq!(decisions(&[(names::FIRST, "1")], "aAaAb"), "yyssy");
+    }
+
+    #[test]
+    fn a_sampled_visit_has_all_of_its_launches() {
+        let (selector, regions) = (selector(&[(names::SAMPLE, "2")], true), Regions::default());
+        let kernel = Kernel::define("a".into(), false);
+        let visits = [(); 3].map(|()| stack(&regions, "step"));
+        let decide = |at: usize| letter(selector.decide(kernel, shape(1), &visits[at]));
+        assert_eq!([0, 0, 1, 1, 2].map(decide), ['y', 'y', 's', 's', 'y']);
+    }
+
+    #[test]
+    fn a_region_filter_covers_what_is_nested_and_waits_for_profiling() {
+        let pairs = [(names::REGION_INCLUDE, "regex:^b$"), (names::PROFILE_FROM_START, "off")];
+        let (selector, regions) = (selector(&pairs, false), Regions::default());
+        let selects = |path| selector.selects_stack(&stack(&regions, path));
+        assert!(!selects("a/b"));
+        assert!(selector.set_profiling(true));
+        assert_eq!(["a", "a/b", "a/b/c", "ab"].map(selects), [false, true, true, false]);
+    }
+}
