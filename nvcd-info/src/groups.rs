@@ -7,7 +7,7 @@ use nvcd_core::cuda::cupti::host::Profiler;
 use nvcd_core::plan::pack::{self, Packing};
 use nvcd_core::plan::{Progress, group_file};
 use nvcd_core::{Error, Result};
-use nvcd_records::columns::{Column, Kind, draw};
+use nvcd_records::columns::{Column, ColumnKind, draw};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,9 +18,11 @@ pub fn overview(targets: &[Target]) -> Result<Answer> {
         let catalog = target.catalog()?;
         let domains = catalog.domains();
         let columns = [
-            Column::new("domain", Kind::Text, &domains, |it| it.name.clone()),
-            Column::new("counters", Kind::Number, &domains, |it| it.counters.len().to_string()),
-            Column::new("what it is", Kind::Text, &domains, |it| it.about.clone()),
+            Column::new("domain", ColumnKind::Text, &domains, |it| it.name.clone()),
+            Column::new("counters", ColumnKind::Number, &domains, |it| {
+                it.counters.len().to_string()
+            }),
+            Column::new("what it is", ColumnKind::Text, &domains, |it| it.about.clone()),
         ];
         text += &(target.heading() + &draw(columns.iter(), usize::MAX) + &target.footnote());
         let domain = |it: &Domain| json!({"name": it.name, "counters": it.counters.len(), "description": it.about});

@@ -20,5 +20,4 @@ pub use display::{columns, libnvcd, table, units, verdict};
 pub use format::*;
 pub use pattern::{Pattern, PatternError};
 pub use read::*;
-pub use totals::FileIds as Source;
 pub use totals::*;

@@ -2,6 +2,7 @@
 
 use crate::flags::MeasuringFlags;
 use clap::Parser;
+use nvcd_core::request::paths;
 use nvcd_core::request::variables::Variables;
 use std::ffi::OsString;
 
@@ -57,7 +58,7 @@ impl Options {
     pub fn variables(&self) -> Variables {
         let mut variables = Variables::from_environment();
         self.measuring.lay_over(&mut variables);
-        for (name, value) in variables.with_absolute_paths() {
+        for (name, value) in paths::made_absolute(&variables) {
             variables.set(name, value);
         }
         variables

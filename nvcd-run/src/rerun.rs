@@ -122,5 +122,5 @@ pub fn run(
 
 fn recorded_passes(folder: &Folder) -> Option<u32> {
     let run = Run::read_part(&folder.path, By::Region, |header| header.pass == Some(1)).ok()?;
-    run.tally.plans().iter().map(|plan| plan.groups.len() as u32).max()
+    run.passes_needed()
 }

@@ -6,8 +6,8 @@ use crate::os;
 use crate::os::guarded;
 use crate::record::libnvcd;
 use crate::regions::RegionKind;
-use crate::request::job;
 use crate::request::variables::{self, Variables};
+use crate::request::{job, paths};
 use std::ffi::{CStr, OsStr, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
@@ -59,7 +59,7 @@ pub unsafe fn on_load() {
         if let Ok(Some(folder)) = job::output_folder(&variables) {
             set(variables::OUTPUT, &job::as_template(&folder));
         }
-        for (name, value) in variables.with_absolute_paths() {
+        for (name, value) in paths::made_absolute(&variables) {
             set(name, &value);
         }
     });

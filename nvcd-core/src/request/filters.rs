@@ -2,8 +2,7 @@
 
 use super::variables::{self, Variables, described};
 use crate::error::{Error, Result};
-use nvcd_records::{Device, Per, names};
-use regex_lite::Regex;
+use nvcd_records::{Device, Pattern, Per, names};
 use std::ops::{Range, RangeInclusive};
 
 #[derive(Clone, Debug)]
@@ -30,42 +29,23 @@ enum NameBase {
     Mangled,
 }
 
-/// A whole name, or after `regex:` any part of one.
-#[derive(Clone, Debug)]
-enum Pattern {
-    Exact(String),
-    Regex(Regex),
-}
-
-impl Pattern {
-    fn parse(variable: &str, text: &str) -> Result<Self> {
-        let Some(regex) = text.strip_prefix("regex:") else { return Ok(Self::Exact(text.into())) };
-        let fault = |cause| {
-            Error::Request(format!("{} has a bad regular expression: {cause}", described(variable)))
-        };
-        Regex::new(regex).map(Self::Regex).map_err(fault)
-    }
-
-    fn matches(&self, name: &str) -> bool {
-        match self {
-            // ncu's users end a push/pop range's name with a slash.
-            Self::Exact(exact) => exact == name || exact.strip_suffix('/') == Some(name),
-            Self::Regex(regex) => regex.is_match(name),
-        }
-    }
+fn parse_pattern(variable: &str, text: &str) -> Result<Pattern> {
+    Pattern::parse(text).map_err(|cause| {
+        Error::Request(format!("{} has a bad regular expression: {cause}", described(variable)))
+    })
 }
 
 impl Filters {
     pub fn read(variables: &Variables, per: Per) -> Result<Self> {
         use variables::*;
         let pattern =
-            |name| variables.text(name).map(|text| Pattern::parse(name, &text)).transpose();
+            |name| variables.text(name).map(|text| parse_pattern(name, &text)).transpose();
         let patterns = |name| -> Result<Vec<Pattern>> {
             variables
                 .text(name)
                 .unwrap_or_default()
                 .lines()
-                .map(|line| Pattern::parse(name, line))
+                .map(|line| parse_pattern(name, line))
                 .collect()
         };
         let bases = [
@@ -146,10 +126,7 @@ impl Filters {
     /// `path` runs from the outermost region in. A pattern that matches a region, by its name or
     /// by its path, covers all that is nested in it.
     pub fn selects_region(&self, path: &[&str]) -> bool {
-        let covers = |pattern: &Pattern| {
-            (0..path.len())
-                .any(|at| pattern.matches(path[at]) || pattern.matches(&path[..=at].join("/")))
-        };
+        let covers = |pattern: &Pattern| pattern.covers(path);
         (self.region_include.is_empty() || self.region_include.iter().any(covers))
             && !self.region_exclude.iter().any(covers)
     }

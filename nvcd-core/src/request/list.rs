@@ -1,6 +1,8 @@
 //! Name lists, as people type and save them.
 
 use crate::error::{Error, Result};
+use nvcd_records::text;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -22,7 +24,12 @@ pub enum ListEntry {
 
 /// Lines of names, or of `@FILE`. Repeats are dropped, whatever their case.
 pub fn read(list: &[u8]) -> Result<Vec<ListEntry>> {
-    let text = decode(list)?;
+    if std::str::from_utf8(list).is_err() {
+        return Err(Error::Request(
+            "the list is not UTF-8, and may be a line of a UTF-16 or Latin-1 file. Save the file as UTF-8, or give it as @FILE".into(),
+        ));
+    }
+    let text = decode(list, "the list")?;
     let lines = text.lines().map(|line| file_named_by(line).map_or(Ok(line.into()), read_text));
     parse(&lines.collect::<Result<Vec<String>>>()?.join("\n"))
 }
@@ -36,33 +43,16 @@ pub fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     let limited = File::open(path).map(|file| file.take(MAX_LIST_BYTES as u64 + 1));
     limited.and_then(|mut file| file.read_to_end(&mut bytes)).map_err(Error::file("read", path))?;
-    decode(&bytes)
+    decode(&bytes, path.display())
 }
 
-fn decode(bytes: &[u8]) -> Result<String> {
+fn decode(bytes: &[u8], source: impl Display) -> Result<String> {
     if bytes.len() > MAX_LIST_BYTES {
-        return Err(Error::Request(format!(
-            "the list is over {} MB. Is it the right file?",
-            MAX_LIST_BYTES >> 20
-        )));
+        let limit = MAX_LIST_BYTES >> 20;
+        return Err(Error::Request(format!("{source} is over {limit} MB. Is it the right file?")));
     }
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(
-            &bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect::<Vec<_>>(),
-        )
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [1..=255, 0, ..] if bytes.contains(&0) || bytes.len() == 2 => {
-            utf16(u16::from_le_bytes)
-        }
-        [0xFE, 0xFF, ..] | [0, 1..=255, ..] if bytes.contains(&0) || bytes.len() == 2 => {
-            utf16(u16::from_be_bytes)
-        }
-        // A shell drops the NULs of a UTF-16 line on its way into a variable.
-        [0xFF, 0xFE, rest @ ..] | [0xFE, 0xFF, rest @ ..] | rest => {
-            String::from_utf8_lossy(rest).into()
-        }
-    };
+    let text = text::decode(bytes).map_err(|fault| Error::Request(format!("{source}: {fault}")))?;
+    // Joining files leaves marks inside, and pasting from a page brings spaces of no width.
     Ok(text.replace(['\u{FEFF}', '\u{200B}'], ""))
 }
 
@@ -177,8 +167,11 @@ mod tests {
     }
 
     #[test]
-    fn reads_a_utf16_line_that_came_through_a_shell() {
-        assert_eq!(read(b"\xFF\xFEa,b\r").unwrap(), [name("a"), name("b")]);
+    fn names_the_cause_for_a_utf16_line_that_came_through_a_shell() {
+        // The shell has dropped its NULs, and what is left decodes as other characters or not at all.
+        for line in [&b"\xFF\xFEa,b\r"[..], b"\xFF\xFEa,b"] {
+            assert!(read(line).unwrap_err().to_string().contains("UTF-16"));
+        }
     }
 
     #[test]

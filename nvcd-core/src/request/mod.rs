@@ -4,6 +4,7 @@ pub mod filters;
 pub mod flags;
 pub mod job;
 pub mod list;
+pub mod paths;
 pub mod sets;
 pub mod variables;
 

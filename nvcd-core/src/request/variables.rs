@@ -53,29 +53,6 @@ impl Variables {
         self.0.iter().filter(move |(name, _)| is_own(name)).map(|(name, value)| (&**name, &**value))
     }
 
-    /// New values for the variables that name a file by a relative path, to hold in any directory.
-    pub fn with_absolute_paths(&self) -> Vec<(&'static str, OsString)> {
-        let absolute = |path: &Path| std::path::absolute(path).ok().filter(|_| path.is_relative());
-        let list = |name| {
-            let line = |line: &str| {
-                let file = super::list::file_named_by(line).and_then(absolute);
-                file.map_or(line.into(), |file| format!("@{}", file.display()))
-            };
-            let text = self.text(name).filter(|text| text.contains('@'))?;
-            Some((name, text.lines().map(line).collect::<Vec<String>>().join("\n").into()))
-        };
-        let set = |name: &str| {
-            let file = absolute(Path::new(name)).filter(|_| super::sets::is_path(name));
-            file.map_or(name.into(), |file| file.display().to_string())
-        };
-        let sets = self
-            .text(SET)
-            .map(|names| names.split(',').map(str::trim).map(set).collect::<Vec<_>>().join(","));
-        let cupti = self.raw(CUPTI_PATH).and_then(|path| absolute(Path::new(path)));
-        let others = [sets.map(|it| (SET, it.into())), cupti.map(|it| (CUPTI_PATH, it.into()))];
-        [EVENTS, METRICS].map(list).into_iter().chain(others).flatten().collect()
-    }
-
     pub fn parsed<T>(
         &self,
         name: &str,

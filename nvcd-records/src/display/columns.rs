@@ -13,8 +13,6 @@ pub enum ColumnKind {
     Number,
 }
 
-pub use ColumnKind as Kind;
-
 #[derive(Clone)]
 pub struct Column {
     pub heading: String,

@@ -1,16 +1,19 @@
 //! How a group's counters lie in a sample, and how samples become a reading.
 
 use super::series::Sample;
+use crate::catalog::combine_of;
 use crate::catalog::sampling::{self, Sampled};
 use crate::cuda::cupti::activity::Interval;
 use crate::engine::Setup;
 use crate::error::Result;
-use nvcd_records::{DURATION, Doubt, Quality, Reading};
+use nvcd_records::{Combine, DURATION, Doubt, Quality, Reading};
 
 pub struct Layout {
     group: usize,
     /// What the hardware is asked for.
     pub names: Vec<String>,
+    /// How two samples of each of `names` become one.
+    combines: Vec<Combine>,
     /// For each of the group's counters, its place among `names`. The duration has none.
     counters: Vec<Option<(usize, Sampled)>>,
     /// The place of a counter that is 0 when no kernel runs.
@@ -36,7 +39,8 @@ impl Layout {
             .iter()
             .position(|name| name == sampling::ACTIVITY_COUNTER)
             .or_else(|| names.iter().position(is_stand_in));
-        Ok(Self { group, names, counters, activity_counter })
+        let combines = names.iter().map(|name| combine_of(name)).collect();
+        Ok(Self { group, names, combines, counters, activity_counter })
     }
 
     /// `shares` are the samples that the work ran in, each with the part of its counts that is the work's.
@@ -111,15 +115,9 @@ impl Layout {
 
     /// Makes `into` cover `next` too.
     pub fn merge(&self, into: &mut Sample, next: &Sample) {
-        let lengths = [into.span.length() as f64, next.span.length() as f64];
-        for (place, (a, b)) in into.values.iter_mut().zip(&next.values).enumerate() {
-            let how = self.counters.iter().flatten().find(|it| it.0 == place).map(|it| it.1);
-            *a = a.zip(*b).map(|(a, b)| match how {
-                Some(Sampled::Peak | Sampled::Ratio) => {
-                    (a * lengths[0] + b * lengths[1]) / (lengths[0] + lengths[1]).max(1.0)
-                }
-                _ => a + b,
-            });
+        let lengths = [into.span.length(), next.span.length()];
+        for ((a, b), how) in into.values.iter_mut().zip(&next.values).zip(&self.combines) {
+            *a = a.zip(*b).map(|values| how.merge_samples(values.into(), lengths));
         }
         into.span.end = next.span.end;
     }

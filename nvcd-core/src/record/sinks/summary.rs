@@ -4,20 +4,20 @@ use super::Sink;
 use crate::os;
 use crate::record::libnvcd;
 use crate::regions::RegionStack;
-use nvcd_records::{Record, Source, Tally, table};
+use nvcd_records::{FileIds, Record, Tally, table};
 
 const ROWS: usize = 40;
 
 pub struct SummarySink {
     tally: Tally,
-    ids: Source,
+    ids: FileIds,
     /// If the program uses libnvcd's calls, their lines take the table's place.
     yields_to_libnvcd: bool,
 }
 
 impl SummarySink {
     pub fn new(yields_to_libnvcd: bool) -> Self {
-        Self { tally: Tally::default(), ids: Source::default(), yields_to_libnvcd }
+        Self { tally: Tally::default(), ids: FileIds::default(), yields_to_libnvcd }
     }
 }
 

@@ -1,0 +1,28 @@
+//! Variables that name files, made to hold after the program changes its directory.
+
+use super::variables::{CUPTI_PATH, EVENTS, METRICS, SET, Variables};
+use std::ffi::OsString;
+use std::path::Path;
+
+/// New values for the variables that name a file by a relative path.
+pub fn made_absolute(variables: &Variables) -> Vec<(&'static str, OsString)> {
+    let absolute = |path: &Path| std::path::absolute(path).ok().filter(|_| path.is_relative());
+    let list = |name| {
+        let line = |line: &str| {
+            let file = super::list::file_named_by(line).and_then(absolute);
+            file.map_or(line.into(), |file| format!("@{}", file.display()))
+        };
+        let text = variables.text(name).filter(|text| text.contains('@'))?;
+        Some((name, text.lines().map(line).collect::<Vec<String>>().join("\n").into()))
+    };
+    let set = |name: &str| {
+        let file = absolute(Path::new(name)).filter(|_| super::sets::is_path(name));
+        file.map_or(name.into(), |file| file.display().to_string())
+    };
+    let sets = variables
+        .text(SET)
+        .map(|names| names.split(',').map(str::trim).map(set).collect::<Vec<_>>().join(","));
+    let cupti = variables.raw(CUPTI_PATH).and_then(|path| absolute(Path::new(path)));
+    let others = [sets.map(|it| (SET, it.into())), cupti.map(|it| (CUPTI_PATH, it.into()))];
+    [EVENTS, METRICS].map(list).into_iter().chain(others).flatten().collect()
+}
