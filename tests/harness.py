@@ -18,7 +18,9 @@ ON_GPU = os.environ.get("TEST_ON_GPU") == "1"
 BIN = Path(os.environ.get("TEST_BIN", ROOT / "target/debug")).resolve()
 BUILD = Path(os.environ.get("TEST_BUILD", ROOT / "target/test-programs")).resolve()
 RECORDED = ROOT / "tests/recorded/v1"
-HOOK = BIN / "libnvcd_hook.so"
+# The loader splits LD_PRELOAD at spaces. It finds a bare name through LD_LIBRARY_PATH.
+HOOK = Path("" if " " in str(BIN) else BIN, "libnvcd_hook.so")
+OLD_HOOK = HOOK.with_name("libnvcdhook.so")
 CUDA_HOME = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 
 WARPS = "sm__warps_launched.sum"
@@ -91,6 +93,10 @@ def scene_program():
 def scene(steps):
     """The command that plays these steps. tests/programs/scene.c lists them."""
     return [scene_program(), *(shlex.split(steps) if isinstance(steps, str) else steps)]
+
+
+def shell_line(command):
+    return shlex.join(map(str, command))
 
 
 @dataclass

@@ -1,16 +1,17 @@
 """Ways in which injected tools break programs. A scene fails by itself if its result changes."""
 
+import re
 import shutil
 import signal
 
 import pytest
-from harness import ENGINES, HOOK, MODES, WARPS, scene
+from harness import ENGINES, HOOK, MODES, WARPS, scene, shell_line
 
 in_every_mode = pytest.mark.parametrize("mode", MODES)
 
 
 def test_forks_shells_and_execs(machine):
-    child = " ".join(map(str, scene("k=4")))
+    child = shell_line(scene("k=4"))
     steps = [
         "fork",
         "(",
@@ -149,17 +150,17 @@ def test_the_program_subscribes_to_cupti_after_nvcd(machine):
 @pytest.mark.fake_only
 class TestOnTheFake:
     def test_the_program_subscribes_to_cupti_first(self, machine):
-        result = machine.measure(f"load={machine.env['NVCD_CUPTI_PATH']} subscribe k=2")
+        result = machine.measure([f"load={machine.env['NVCD_CUPTI_PATH']}", "subscribe", "k=2"])
         assert result.times_said("`an earlier subscriber` holds it") == 1
         assert "no kernel ran" not in result.err
 
     def test_the_programs_own_cupti_is_used_and_none_is_loaded_early(self, machine, tmp_path):
         own = tmp_path / "libcupti.so.13"
         shutil.copy(machine.env.pop("NVCD_CUPTI_PATH"), own)
-        steps = f"push=a pop show=libcupti say=loading load={own} k=5 show=libcupti"
+        steps = f"push=a pop show=libcupti say=loading 'load={own}' k=5 show=libcupti"
         early, late = machine.by_way("preload", scene(steps)).out.split("loading")
         assert early == ""
-        assert {line.split()[-1] for line in late.splitlines() if "libcupti" in line} == {
+        assert set(re.findall("/.*libcupti.*", late)) == {
             str(own),
             machine.env["FAKE_REAL_CUPTI"],
         }

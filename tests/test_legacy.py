@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from harness import BIN, DURATION, HOOK, INSTRUCTIONS, WARPS, fake_libraries, fetched, scene
+from harness import BIN, DURATION, HOOK, INSTRUCTIONS, OLD_HOOK, WARPS, fake_libraries, fetched, scene
 
 pytestmark = pytest.mark.fake_only
 
@@ -63,7 +63,7 @@ def test_the_recipe_that_libnvcd_died_on(machine):
             )
 
     first = (folder / "domain_a.csv").read_text().split()[0]
-    env = {"BENCH_EVENTS": first, "LD_PRELOAD": BIN / "libnvcdhook.so"}
+    env = {"BENCH_EVENTS": first, "LD_PRELOAD": OLD_HOOK}
     result = machine.run("nvcd-run --demo", FAKE_GPUS="GH100,GV100", CUDA_VISIBLE_DEVICES=1, **env)
     assert "3040 warps, as expected" in result.err
     assert [row["metric"] for row in machine.rows("region", "nvcd-1")] == [*first.split(","), WARPS]

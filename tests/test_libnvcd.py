@@ -3,9 +3,8 @@
 import re
 
 import pytest
-from harness import BIN, INSTRUCTIONS, ROOT, scene
+from harness import INSTRUCTIONS, OLD_HOOK, ROOT, scene
 
-OLD_HOOK = BIN / "libnvcdhook.so"
 COUNTER = r"\|COUNTER\|(.*):(\S+): SUM: (\S+) AVG: (\S+) MAX: (\S+) MIN: (\S+)"
 
 

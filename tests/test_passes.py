@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from harness import DURATION, HOOK, INSTRUCTIONS, PATCHED, WARPS, scene
+from harness import DURATION, HOOK, INSTRUCTIONS, PATCHED, WARPS, scene, shell_line
 
 TWO_PASSES = f"-e {PATCHED}"
 
@@ -46,7 +46,7 @@ class TestOnTheFake:
         assert "missing" not in machine.values(PATCHED).values()
 
     def test_rerun_notices_different_launches(self, machine):
-        command = " ".join(map(str, scene("k=1")))
+        command = shell_line(scene("k=1"))
         program = ["sh", "-c", f"{command} $(test $NVCD_PASS = 2 && echo k=1)"]
         result = machine.nvcd_run(f"-e {WARPS} {TWO_PASSES} --passes rerun --strict", program, 125)
         assert "did not launch the same kernels" in result.err
@@ -54,7 +54,7 @@ class TestOnTheFake:
 
     def test_rerun_resumes(self, machine):
         stall = "test $NVCD_PASS = 2 -a ! -e go && echo waiting && exec sleep 30"
-        script = f"{stall}; echo ran; {scene('')[0]} k=3"
+        script = f"{stall}; echo ran; {shell_line(scene('k=3'))}"
         command = [
             "nvcd-run",
             "-e",
