@@ -1,7 +1,13 @@
-"""Each way to install nvcd, outside the checkout, with the main job run there on the fake GPU."""
+"""Each way to install nvcd, outside the checkout, with the main job run there on the fake GPU.
+
+Only the wheel's build is optimised, and the prefix is installed from it too. cargo, pip and the
+demo build for themselves, unoptimised and in one folder, so that they share their dependencies.
+"""
 
 import os
+import platform
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,20 +17,46 @@ from pathlib import Path
 import pytest
 from harness import ROOT, WARPS, fake_libraries, fetched
 
-pytestmark = pytest.mark.fake_only
+pytestmark = [pytest.mark.fake_only, pytest.mark.xdist_group("builds")]
 
 BUILD_SECONDS = 1800
 COMMANDS = ["nvcd-run", "nvcd-info", "nvcd-report"]
 
 
 def build(*command, **options):
+    """Gives way to the tests beside it, whose samples are taken in real time."""
+    command = ["nice", "-n", "19", *command]
     return subprocess.run(command, check=True, timeout=BUILD_SECONDS, **options)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("my wheels")
+    build(ROOT / "scripts/build-wheel", folder)
+    [wheel] = folder.glob("nvcd-*-manylinux_2_17_*.whl")
+    return wheel
+
+
+@pytest.fixture(scope="module")
+def release(wheel):
+    """The folder of the binaries that went into the wheel."""
+    target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+    return target / f"glibc-2.17/{platform.machine()}-unknown-linux-gnu/release"
+
+
+@pytest.fixture(scope="module")
+def unoptimised(tmp_path_factory):
+    """The environment for a quick build, which is still a release and so carries the hook."""
+    # With a target folder that is kept, cargo takes an earlier checkout's build for this one's.
+    target = tmp_path_factory.mktemp("my builds")
+    yield os.environ | {"CARGO_TARGET_DIR": str(target), "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0"}
+    shutil.rmtree(target)
 
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     """The URL of a repository with the files as they are now, committed or not."""
-    copy = tmp_path_factory.mktemp("repository")
+    copy = tmp_path_factory.mktemp("my repository")
     listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "-z"]
     for name in subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")[:-1]:
         if (ROOT / name).exists():
@@ -67,17 +99,19 @@ def measures_from_python(machine):
     assert machine.run(["python", "-c", script]).out == "7.0\n"
 
 
-def test_the_install_script_with_c_fortran_and_cmake(machine, tmp_path):
+def test_the_install_script_with_c_fortran_and_cmake(machine, tmp_path, release):
     prefix = tmp_path / "moved"
-    build(ROOT / "scripts/install", tmp_path / "my prefix")
+    build(ROOT / "scripts/install", tmp_path / "my prefix", env=os.environ | {"BUILT": release})
     (tmp_path / "my prefix").rename(prefix)
     only_from(machine, prefix)
     does_the_main_job(machine)
+    prefix = prefix.rename(tmp_path / "moved again")
+    only_from(machine, prefix)
 
     def pkg_config(*flags):
-        return machine.run(
-            ["pkg-config", *flags, "nvcd"], PKG_CONFIG_PATH=prefix / "lib/pkgconfig"
-        ).out.split()
+        """Split as a Makefile's recipe would be."""
+        command = ["pkg-config", *flags, "nvcd"]
+        return shlex.split(machine.run(command, PKG_CONFIG_PATH=prefix / "lib/pkgconfig").out)
 
     cuda = [f"-I{fetched('headers')}/include", f"-L{fake_libraries()}", "-lcuda"]
     solve = [ROOT / "tests/programs/solve.c", *cuda]
@@ -88,9 +122,9 @@ def test_the_install_script_with_c_fortran_and_cmake(machine, tmp_path):
     machine.run(["gfortran", *fortran, *solve, *pkg_config("--libs"), "-o", "fortran"])
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.14)\nproject(uses C)\nfind_package(nvcd 0.1 REQUIRED)\n"
-        f"add_executable(by_cmake {ROOT}/examples/regions.c)\n"
-        f"target_compile_options(by_cmake PRIVATE {cuda[0]})\n"
-        f"target_link_libraries(by_cmake nvcd::nvcd {cuda[1]} {cuda[2]})\n"
+        f'add_executable(by_cmake "{ROOT}/examples/regions.c")\n'
+        f'target_compile_options(by_cmake PRIVATE "{cuda[0]}")\n'
+        f'target_link_libraries(by_cmake nvcd::nvcd "{fake_libraries()}/libcuda.so")\n'
     )
     machine.run(["cmake", "-B", "made", f"-DCMAKE_PREFIX_PATH={prefix}"])
     machine.run("cmake --build made")
@@ -99,17 +133,21 @@ def test_the_install_script_with_c_fortran_and_cmake(machine, tmp_path):
 
     for command in COMMANDS:
         completions = prefix / "share/bash-completion/completions" / command
-        script = f"source {completions}; COMP_WORDS=({command} --ver) COMP_CWORD=1;"
+        script = f"source '{completions}'; COMP_WORDS=({command} --ver) COMP_CWORD=1;"
         script += f" $(complete -p {command} | grep -o '_[a-z_-]*' | head -n1) {command} --ver;"
         script += " echo $COMPREPLY"
         assert machine.run(["bash", "-c", script]).out == "--version\n"
         assert "Examples:" in machine.run([command, "--help"]).out
 
 
-def test_cargo_install(machine, tmp_path, repository):
-    # With a target folder that is kept, cargo takes an earlier checkout's build for this one's.
-    places = ["--root", tmp_path, "--target-dir", tmp_path / "build"]
-    build("cargo", "install", "--locked", "--git", repository, *places, *COMMANDS)
+def test_a_folder_that_holds_no_build_is_refused(machine, tmp_path):
+    result = machine.run([ROOT / "scripts/install", "prefix"], 2, BUILT=tmp_path)
+    assert "has no nvcd-run" in result.err
+
+
+def test_cargo_install(machine, tmp_path, repository, unoptimised):
+    flags = ["--locked", "--git", repository, "--root", tmp_path]
+    build("cargo", "install", *flags, *COMMANDS, env=unoptimised)
     only_from(machine, tmp_path)
     does_the_main_job(machine)
     [hook] = tmp_path.glob("cache/nvcd/hook-*/libnvcd_hook.so")
@@ -118,10 +156,9 @@ def test_cargo_install(machine, tmp_path, repository):
     assert "as expected" in machine.run("nvcd-run --demo").err
 
 
-def test_pip_install_from_git_finds_its_cupti(machine, tmp_path, repository):
+def test_pip_install_from_git_finds_its_cupti(machine, tmp_path, repository, unoptimised):
     build(sys.executable, "-m", "venv", "--upgrade-deps", tmp_path / "env")
-    shared_builds = os.environ | {"CARGO_TARGET_DIR": str(ROOT / "target")}
-    build(tmp_path / "env/bin/pip", "install", f"nvcd[cu13] @ git+{repository}", env=shared_builds)
+    build(tmp_path / "env/bin/pip", "install", f"nvcd[cu13] @ git+{repository}", env=unoptimised)
     only_from(machine, tmp_path / "env")
     does_the_main_job(machine)
     measures_from_python(machine)
@@ -129,9 +166,7 @@ def test_pip_install_from_git_finds_its_cupti(machine, tmp_path, repository):
     assert "takes 1 pass" in machine.run("nvcd-info --chip GH100 --plan overview").out
 
 
-def test_the_wheel(machine, tmp_path):
-    build(ROOT / "scripts/build-wheel", tmp_path)
-    [wheel] = tmp_path.glob("nvcd-*-manylinux_2_17_*.whl")
+def test_the_wheel(machine, tmp_path, wheel):
     assert not any("cupti" in name for name in zipfile.ZipFile(wheel).namelist())
     prefix = tmp_path / "env"
     build(sys.executable, "-m", "venv", prefix)
@@ -147,8 +182,22 @@ def test_the_wheel(machine, tmp_path):
     assert "L2" in machine.run("nvcd-info --chip GV100 --explain domain_e").out
 
 
-def test_the_demo_with_no_gpu():
-    out = build(ROOT / "scripts/demo", capture_output=True, text=True).stdout
-    assert "3040 warps" in out or all(
-        it in out for it in ["Wrote 693 groups", "RECORDED", "403 launches"]
-    )
+def test_a_wheel_of_an_earlier_build_promises_no_glibc(tmp_path, wheel, release):
+    env = os.environ | {"BUILT": release.name}
+    build(ROOT / "scripts/build-wheel", tmp_path, cwd=release.parent, env=env)
+    [packed] = tmp_path.glob("nvcd-*-linux_*.whl")
+    assert sorted(zipfile.ZipFile(packed).namelist()) == sorted(zipfile.ZipFile(wheel).namelist())
+
+
+def test_the_demo_with_no_gpu(unoptimised):
+    env = unoptimised | {"CUDA_VISIBLE_DEVICES": ""}
+    out = build(ROOT / "scripts/demo", env=env, stdout=subprocess.PIPE, text=True).stdout
+    assert all(it in out for it in ["Wrote 693 groups", "RECORDED", "403 launches"])
+
+
+def test_the_demo_with_a_gpu(machine, release):
+    # Of the fake's chips, this one's groups are the quickest to plan.
+    v100 = {"FAKE_GPUS": "GV100", "FAKE_REAL_CUPTI12": fetched("cupti12") / "lib/libcupti.so.12"}
+    result = machine.run([ROOT / "scripts/demo"], BUILT=release, **v100)
+    assert "3040 warps, as expected" in result.err
+    assert "RECORDED" not in result.out
