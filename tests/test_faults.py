@@ -11,48 +11,55 @@ def on_the_range_engine(machine):
     machine.env["NVCD_ENGINE"] = "range"
 
 
+# How far nvcd had got when the fault came, which decides what it can say of the launches.
+UNSEEN, UNPLANNED, PLANNED = "unseen", "unplanned", "planned"
+
+NO_PERMISSION = ({"FAKE_FAIL": "cuptiProfilerInitialize:35"}, "NVreg_RestrictProfilingToAdminUsers")
 UNFIT = [
-    ({"FAKE_FAIL": "cuptiProfilerInitialize:35"}, "NVreg_RestrictProfilingToAdminUsers"),
-    ({"FAKE_FAIL": "cuptiRangeProfilerEnable:26"}, "dcgmi profile --pause"),
-    ({"FAKE_FAIL": "cuptiProfilerInitialize:43"}, "MIG"),
-    ({"FAKE_QUIRKS": "mps"}, "nvidia-cuda-mps-control"),
-    ({"FAKE_QUIRKS": "wsl"}, "WSL"),
-    ({"FAKE_GPUS": "GV100"}, "pip install nvidia-cuda-cupti-cu12"),
-    ({"NVCD_CUPTI_PATH": "/none/libcupti.so"}, "pip install"),
-    ({"FAKE_DRIVER": "12040"}, "the driver for CUDA 12"),
+    (*NO_PERMISSION, UNPLANNED),
+    ({"FAKE_FAIL": "cuptiRangeProfilerEnable:26"}, "dcgmi profile --pause", PLANNED),
+    ({"FAKE_FAIL": "cuptiProfilerInitialize:43"}, "MIG", UNPLANNED),
+    ({"FAKE_QUIRKS": "mps"}, "nvidia-cuda-mps-control", PLANNED),
+    ({"FAKE_QUIRKS": "wsl"}, "WSL", PLANNED),
+    ({"FAKE_GPUS": "GV100"}, "pip install nvidia-cuda-cupti-cu12", UNPLANNED),
+    ({"NVCD_CUPTI_PATH": "/none/libcupti.so"}, "pip install", UNSEEN),
+    ({"FAKE_DRIVER": "12040"}, "the driver for CUDA 12", UNSEEN),
 ]
 
-CALLS = [
-    "cuptiSubscribe_v2",
-    "cuptiEnableCallback",
-    "cuptiDeviceGetChipName",
-    "cuptiProfilerHostInitialize",
-    "cuptiProfilerHostGetConfigImage",
-    "cuptiProfilerHostEvaluateToGpuValues",
-    "cuCtxRecordEvent",
-    "cuEventQuery",
-    *(
-        f"cuptiRangeProfiler{name}"
-        for name in [
-            "GetCounterDataSize",
-            "SetConfig",
-            "Start",
-            "PushRange",
-            "PopRange",
-            "Stop",
-            "DecodeData",
-        ]
-    ),
-]
+CALLS = {
+    "cuptiSubscribe_v2": UNSEEN,
+    "cuptiEnableCallback": UNSEEN,
+    "cuptiDeviceGetChipName": UNPLANNED,
+    "cuptiProfilerHostInitialize": UNPLANNED,
+    "cuptiProfilerHostGetConfigImage": UNPLANNED,
+    "cuptiProfilerHostEvaluateToGpuValues": PLANNED,
+    "cuCtxRecordEvent": PLANNED,
+    "cuEventQuery": PLANNED,
+    "cuptiRangeProfilerGetCounterDataSize": PLANNED,
+    "cuptiRangeProfilerSetConfig": PLANNED,
+    "cuptiRangeProfilerStart": PLANNED,
+    "cuptiRangeProfilerPushRange": PLANNED,
+    "cuptiRangeProfilerPopRange": PLANNED,
+    "cuptiRangeProfilerStop": PLANNED,
+    "cuptiRangeProfilerDecodeData": PLANNED,
+}
 
 
-@pytest.mark.parametrize(("env", "cure"), UNFIT)
-def test_an_unfit_machine(machine, env, cure):
+def assert_both_launches_are_accounted_for(machine, stage, places):
+    """With no plan there is no metric, and so no value that could be missing."""
+    assert machine.values() == dict.fromkeys(places if stage == PLANNED else [], "missing")
+    report, seen = machine.report(), 0 if stage == UNSEEN else 2
+    launches = report["launches"]
+    assert (launches["seen"], sum(launches["lost"].values())) == (seen, seen)
+    assert (launches["measured"], report["complete"]) == (0, False)
+
+
+@pytest.mark.parametrize(("env", "cure", "stage"), UNFIT)
+def test_an_unfit_machine(machine, env, cure, stage):
     result = machine.by_way("preload", scene("k=1 k=2"), **env)
     assert result.out == "scene: ok\n"
     assert result.times_said(cure) == len(result.said()) == 1
-    assert set(machine.values().values()) <= {"missing"}
-    assert not machine.report()["complete"]
+    assert_both_launches_are_accounted_for(machine, stage, ["bump"])
     assert not any("verdict" in row for row in machine.report()["rows"])
     assert cure in machine.run("nvcd-info --check", 2, **env).out
 
@@ -63,7 +70,7 @@ def test_an_unfit_machine(machine, env, cure):
         ({"FAKE_FAIL": "cuInit:34"}, "`stubs` folder"),
         ({"CUDA_VISIBLE_DEVICES": ""}, "CUDA_VISIBLE_DEVICES"),
         ({"NVCD_DEVICES": "3"}, "there is no device 3"),
-        UNFIT[0],
+        NO_PERMISSION,
     ],
 )
 def test_nvcd_run_refuses_before_the_program_starts(machine, env, cure):
@@ -77,7 +84,7 @@ def test_any_call_may_fail(machine, call):
     steps = scene("push=a k=1 pop push=b k=2 pop")
     result = machine.by_way("preload", steps, NVCD_PER="region", FAKE_FAIL=f"{call}:999")
     assert result.times_said(call) == len(result.said()) == 1
-    assert set(machine.values().values()) <= {"missing"}
+    assert_both_launches_are_accounted_for(machine, CALLS[call], ["a", "b"])
 
 
 @pytest.mark.parametrize(

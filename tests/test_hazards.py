@@ -214,6 +214,11 @@ class TestOnTheFake:
     )
     def test_memory_is_flat(self, machine, flags, steps, launches):
         first, rest = steps.format(20_000), steps.format(launches)
-        out = machine.measure(f"{first} show=VmRSS {rest} show=VmRSS", flags, timeout=900).out
-        before, after = (int(line.split()[1]) for line in out.splitlines()[:2])
+        result = machine.measure(f"{first} show=VmRSS {rest} show=VmRSS", flags, timeout=900)
+        before, after = (int(line.split()[1]) for line in result.out.splitlines()[:2])
         assert after - before < 2000
+        # Memory is flat, too, once measuring has stopped.
+        seen, measured = map(int, re.search(r"(\d+) launches: (\d+) measured", result.err).groups())
+        assert seen == 20_000 + launches
+        # So short an interval loses samples until the sampler has lengthened it.
+        assert measured > seen / 2 if "sampler" in flags else measured == seen

@@ -5,7 +5,17 @@ import re
 import subprocess
 
 import pytest
-from harness import BIN, DURATION, HOOK, INSTRUCTIONS, OLD_HOOK, WARPS, fake_libraries, fetched, scene
+from harness import (
+    BIN,
+    DURATION,
+    HOOK,
+    INSTRUCTIONS,
+    OLD_HOOK,
+    WARPS,
+    fake_libraries,
+    fetched,
+    scene,
+)
 
 pytestmark = pytest.mark.fake_only
 
@@ -204,14 +214,21 @@ def test_what_needs_a_newer_gpu_is_refused(machine, flags):
 
 
 @pytest.mark.parametrize(
-    "call",
-    ["EventGroupSetsCreate", "EventGroupEnable", "EventGroupReadAllEvents", "MetricGetValue"],
+    ("call", "values"),
+    [
+        # Planning makes these two calls, and with no plan there is no metric.
+        ("EventGroupSetsCreate", {}),
+        ("EventGroupEnable", {}),
+        ("EventGroupReadAllEvents", {"bump": "missing"}),
+        ("MetricGetValue", {"bump": "missing"}),
+    ],
 )
-def test_any_call_may_fail_and_nothing_leaks(machine, call):
+def test_any_call_may_fail_and_nothing_leaks(machine, call, values):
     env = {"FAKE_FAIL": f"cupti{call}:26", "BENCH_METRICS": "dram_read_bytes"}
     result = machine.by_way("preload", scene("k=1 k=2"), **env)
     assert result.times_said("busy") == len(result.said()) == 1
-    assert set(machine.values().values()) <= {"missing"}
+    assert machine.values() == values
+    assert list(machine.report()["launches"]["lost"].values()) == [2]
 
 
 def test_a_v100_beside_an_h100(machine):

@@ -43,7 +43,8 @@ class TestOnTheFake:
         step = " ".join(f"push=r{n} k=1 pop" for n in range(period))
         machine.measure(f"times=20 ( {step} )", f"{TWO_PASSES} --per region")
         assert machine.values() == {f"r{n}": (20, "estimated") for n in range(period)}
-        assert "missing" not in machine.values(PATCHED).values()
+        patched = machine.values(PATCHED)
+        assert (len(patched), "missing" in patched.values()) == (period, False)
 
     def test_rerun_notices_different_launches(self, machine):
         command = shell_line(scene("k=1"))

@@ -81,14 +81,12 @@ def test_a_notebook_with_pytorch_graphs_and_its_profiler(machine):
             x.add_(1).cpu()
         assert any("elementwise" in event.name for event in profile.events())
         assert x.eq(5).all()
-        try:
-            print("afterwards:", instructions(lambda: x.add_(1)) == one)
-        except nvcd.Error as error:
-            print("afterwards:", error)
+        # PyTorch's profiler keeps CUPTI until the process ends.
+        with pytest.raises(nvcd.Error, match="holds it"):
+            instructions(lambda: x.add_(1))
+        print(x.eq(5).all().item())
     """
-    out = machine.run(python(machine, script)).out
-    print(out)
-    assert "afterwards: True" in out or "holds it" in out
+    assert machine.run(python(machine, script)).out == "True\n"
 
 
 @pytest.mark.fake_only
@@ -110,6 +108,20 @@ class TestOnTheFake:
             assert nvcd.load("kept").total(WARPS).value == 5
         """
         assert machine.run(python(machine, script)).said() == []
+
+    def test_a_profiler_that_has_kept_cupti_is_raised_before_the_block(self, machine):
+        script = """
+            import ctypes, os
+            with nvcd.measure(WARPS):
+                launch(1)
+            cupti, subscriber = ctypes.CDLL(os.environ["NVCD_CUPTI_PATH"]), ctypes.c_void_p()
+            ignore = ctypes.CFUNCTYPE(None)(lambda: None)
+            assert cupti.cuptiSubscribe(ctypes.byref(subscriber), ignore, None) == 0
+            with pytest.raises(nvcd.Error) as raised, nvcd.measure(WARPS):
+                raise SystemExit("the block ran")
+            print(raised.value)
+        """
+        assert "holds it" in machine.run(python(machine, script)).out
 
     def test_a_block_that_loses_launches_warns(self, machine):
         script = """

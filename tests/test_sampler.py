@@ -118,9 +118,13 @@ class TestOnTheFake:
         assert machine.values() == {"a": 3}
 
     def test_a_long_region_is_added_up_in_bounded_memory(self, machine):
-        steps = "push=a times=90 ( k=1 sleep=50 ) pop push=b k=1 pop"
-        machine.measure(steps, "--engine sampler --per region")
-        assert machine.values() == {"a": 90, "b": 1}
+        first, rest = (f"times={n} ( k=1 sleep=50 ) show=VmRSS" for n in [50, 200])
+        steps = scene(f"push=a {first} {rest} pop push=b k=1 pop")
+        out = machine.nvcd_run("--engine sampler --per region --interval 400", steps).out
+        assert machine.values("instructions") == {"a": 250 * 12, "b": 12}
+        before, after = map(int, re.findall(r"(\d+) kB", out))
+        # The 25,000 samples between the two would take four times this, if each were kept.
+        assert after - before < 1500
 
     def test_what_samples_cannot_give_exactly_is_estimated(self, machine):
         machine.nvcd_run(

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BIN, HOOK, ROOT, WARPS, c_program, scene
+from harness import BIN, HOOK, ON_GPU, ROOT, WARPS, c_program, scene
 
 WAYS = ["nvcd-run", "preload", "linked"]
 
@@ -58,9 +58,9 @@ def test_the_rust_example(machine):
 
 def test_the_demo_checks_every_gpu(machine):
     result = machine.run("nvcd-run --demo", FAKE_GPUS="GH100,GA100,GH100")
-    assert result.times_said("warps, as expected") == len(
-        machine.report(run="nvcd-1")["processes"][0]["devices"]
-    )
+    devices = machine.report(run="nvcd-1")["processes"][0]["devices"]
+    assert result.times_said("warps, as expected") == len(devices)
+    assert ON_GPU or len(devices) == 3
     assert "3040 warps, as expected" in result.err
 
 
