@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import random
 import shlex
 import shutil
 import subprocess
@@ -113,6 +114,12 @@ class Result:
         return sum(text in line for line in self.said())
 
 
+def keep_to_two_cores():
+    """With more, nvcd's default interval is too short for a debug build on a busy machine."""
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, random.sample(cores, min(2, len(cores))))
+
+
 class Machine:
     """Runs commands in one folder, on GPUs of its own."""
 
@@ -130,8 +137,6 @@ class Machine:
                 "LD_LIBRARY_PATH": f"{BIN}:{fake_libraries()}",
                 "NVCD_CUPTI_PATH": str(fake_libraries() / "libcupti.so.13"),
                 "FAKE_REAL_CUPTI": str(fetched("cupti") / "lib/libcupti.so.13"),
-                # Long enough that a busy test machine loses no samples.
-                "NVCD_INTERVAL": "1000",
                 "FAKE_GPUS": "GH100",
                 "FAKE_SEED": uuid.uuid4().hex,
             }
@@ -146,7 +151,10 @@ class Machine:
         full = {k: str(v) for k, v in (self.env | env).items() if v is not None}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         command = shlex.split(command) if isinstance(command, str) else command
-        return subprocess.Popen(command, cwd=self.folder, env=full, errors="replace", **pipes)
+        pin = None if ON_GPU else keep_to_two_cores
+        return subprocess.Popen(
+            command, cwd=self.folder, env=full, errors="replace", preexec_fn=pin, **pipes
+        )
 
     def finish(self, process, status=0, timeout=None):
         try:

@@ -56,6 +56,33 @@ def test_long_kernels_keep_every_sample_as_images_change(machine):
     assert machine.sequence() == [200_000] * 300
 
 
+HOST = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <sched.h>
+#include <string.h>
+
+int sched_getaffinity(pid_t process, size_t size, cpu_set_t *set) {
+  CPU_ZERO_S(size, set);
+  for (int core = 0; core < CORES; core++) CPU_SET_S(core, size, set);
+  return 0;
+}
+
+/* A container's quota would count too. */
+int open64(const char *path, int flags, int mode) {
+  int (*real)(const char *, int, ...) = dlsym(RTLD_NEXT, "open64");
+  return real(strcmp(path, "/proc/self/cgroup") ? path : "/dev/null", flags, mode);
+}
+"""
+
+
+def host_with(cores, machine):
+    """A library to preload, under which the host seems to have so many cores."""
+    (machine.folder / "host.c").write_text(HOST)
+    machine.run(f"cc -shared -fPIC -DCORES={cores} host.c -o host.so -ldl")
+    return "./host.so"
+
+
 @pytest.mark.fake_only
 class TestOnTheFake:
     @pytest.mark.parametrize(
@@ -89,6 +116,23 @@ class TestOnTheFake:
         assert machine.sequence() == [1, 2]
         assert "another process is on the GPU" in result.err
 
+    @pytest.mark.parametrize(
+        ("flags", "cores", "is_short"),
+        [
+            ("--engine sampler", 2, False),
+            ("--engine sampler", 3, True),
+            ("--timeline", 2, False),
+            ("--timeline", 3, True),
+            ("--engine sampler --per region", 3, False),
+        ],
+    )
+    def test_the_default_interval(self, machine, flags, cores, is_short):
+        env = {"LD_PRELOAD": host_with(cores, machine), "FAKE_QUIRKS": "say_intervals"}
+        result = machine.measure("k=5", f"--no-check {flags}", **env)
+        first = int(re.findall("every (.*) us", result.err)[0])
+        assert first in (range(20, 400) if is_short else [400])
+        assert machine.report()["launches"]["seen"] == 1
+
     def test_an_overflow_lengthens_the_interval_until_a_shorter_one_would_have_paid(self, machine):
         result = machine.measure(
             "k=1 sleep=300 times=3000 ( k=2 )",
@@ -108,7 +152,8 @@ class TestOnTheFake:
     def test_a_region_outlasts_a_stall_that_overfills_an_image(self, machine):
         program = scene("push=a k=1 say=begun await-file=go k=2 sleep=300 pop")
         asked = {"BENCH_EVENTS": WARPS, "NVCD_PER": "region", "NVCD_OUTPUT": "run"}
-        process = machine.start(program, LD_PRELOAD=HOOK, **asked)
+        # The stall is then longer than an image lasts, and shorter than the hardware's buffer does.
+        process = machine.start(program, LD_PRELOAD=HOOK, NVCD_INTERVAL=1000, **asked)
         assert process.stdout.readline() == "begun\n"
         process.send_signal(signal.SIGSTOP)
         time.sleep(1.5)
