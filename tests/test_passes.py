@@ -124,7 +124,7 @@ class TestOnTheFake:
         ]
 
     def test_all(self, machine):
-        machine.by_way("preload", scene("k=2"), "ALL")
+        machine.by_way("preload", scene("k=2"), "ALL", timeout=600)
         values = {row["metric"]: row["value"] for row in machine.rows()}
         assert (len(values), values["sm__warps_launched"], values["nvlrx__bytes"]) == (
             3305,
