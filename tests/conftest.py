@@ -1,5 +1,23 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
-from harness import ON_GPU, Machine
+from harness import CUDA_PROGRAMS, ON_GPU, Machine, cuda_program, scene_program
+
+
+@pytest.fixture(scope="session", autouse=ON_GPU)
+def head_start():
+    """Spare cores compile, and read PyTorch from the disk. Neither uses the GPU.
+
+    A test waits for the program that it needs, and meets any failure itself.
+    """
+    with ThreadPoolExecutor() as pool:
+        for name, recipe in CUDA_PROGRAMS.items():
+            pool.submit(cuda_program, name, *recipe)
+        pool.submit(scene_program)
+        pool.submit(subprocess.run, [sys.executable, "-c", "import torch, triton"])
+        yield
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Builds the test programs, and runs nvcd on the fake GPU or a real one."""
 
 import csv
+import fcntl
 import hashlib
 import io
 import json
@@ -10,6 +11,7 @@ import shlex
 import shutil
 import subprocess
 import uuid
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -32,6 +34,14 @@ PATCHED = "smsp__sass_inst_executed.sum"
 ENGINES = ["--engine range", "--engine sampler"]
 MODES = [f"{engine} --per {per}" for engine in ENGINES for per in ["launch", "region"]]
 
+# Each one's sources and flags. On a GPU they are all compiled at once, as the tests begin.
+CUDA_PROGRAMS = {
+    "known": (["tests/workloads/known.cu"],),
+    "linked": (["tests/workloads/known.cu", "tests/workloads/whole_program.cpp"], "-lnvcd"),
+    "planted": (["tests/workloads/planted.cu"], "-lineinfo"),
+    "regions": (["examples/regions.cu"], "-lnvcd", "-cudart=shared"),
+}
+
 
 @cache
 def fetched(package):
@@ -39,35 +49,45 @@ def fetched(package):
     return Path(subprocess.check_output(command, text=True).strip())
 
 
+@contextmanager
+def alone_in(folder):
+    """Waits for any other thread or process that is building there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def digest(content):
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
 def built(name, compiler, sources, *flags):
-    """Compiles once for each content of the sources and the headers."""
+    """Compiles once for each set of flags, and each content of the sources and the headers."""
     inputs = [ROOT / source for source in sources]
     content = b"".join(path.read_bytes() for path in inputs + sorted(ROOT.glob("nvcd/include/*")))
-    output = BUILD / hashlib.sha256(content).hexdigest()[:12] / name
-    if not output.exists():
-        output.parent.mkdir(parents=True, exist_ok=True)
-        partial = output.with_name(f"partial-{os.getpid()}")
-        includes = [f"-I{ROOT}/nvcd/include", f"-L{BIN}"]
-        subprocess.run([compiler, *inputs, "-o", partial, *includes, *flags], check=True)
-        partial.rename(output)
+    output = BUILD / digest(content + repr(flags).encode()) / name
+    with alone_in(output.parent):
+        if not output.exists():
+            partial = output.with_name("partial")
+            includes = [f"-I{ROOT}/nvcd/include", f"-L{BIN}"]
+            subprocess.run([compiler, *inputs, "-o", partial, *includes, *flags], check=True)
+            partial.rename(output)
     return output
 
 
 @cache
 def fake_libraries():
     """A folder with libcuda.so.1, and a libcupti.so.13 that leads to the same code."""
-    folder = BUILD / "fake"
-    if not folder.exists():
-        partial = BUILD / f"partial-{os.getpid()}"
-        partial.mkdir(parents=True)
-        for name in ["libcuda.so", "libcuda.so.1", "libnvidia-ml.so.1"]:
-            (partial / name).symlink_to(BIN / "libfake_gpu.so")
-        link = [f"-L{partial}", "-Wl,--no-as-needed", "-lcuda", "-o", partial / "libcupti.so.13"]
-        subprocess.run(["cc", "-shared", "-xc", os.devnull, *link], check=True)
-        try:
-            partial.rename(folder)
-        except OSError:
-            shutil.rmtree(partial)
+    folder = BUILD / f"fake-{digest(bytes(BIN))}"
+    with alone_in(folder):
+        if not (folder / "libcupti.so.13").exists():
+            for name in ["libcuda.so", "libcuda.so.1", "libnvidia-ml.so.1"]:
+                (folder / name).unlink(missing_ok=True)
+                (folder / name).symlink_to(BIN / "libfake_gpu.so")
+            link = [f"-L{folder}", "-Wl,--no-as-needed", "-lcuda", "-o", folder / "partial"]
+            subprocess.run(["cc", "-shared", "-xc", os.devnull, *link], check=True)
+            (folder / "partial").rename(folder / "libcupti.so.13")
     return folder
 
 
@@ -83,7 +103,7 @@ def cuda_program(name, sources, *flags):
 
 
 def known(case):
-    return [cuda_program("known", ["tests/workloads/known.cu"]), *case.split()]
+    return [cuda_program("known", *CUDA_PROGRAMS["known"]), *case.split()]
 
 
 @cache

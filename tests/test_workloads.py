@@ -8,7 +8,17 @@ import time
 from collections import Counter
 
 import pytest
-from harness import DURATION, ENGINES, HOOK, INSTRUCTIONS, ROOT, WARPS, cuda_program, known
+from harness import (
+    CUDA_PROGRAMS,
+    DURATION,
+    ENGINES,
+    HOOK,
+    INSTRUCTIONS,
+    ROOT,
+    WARPS,
+    cuda_program,
+    known,
+)
 
 pytestmark = pytest.mark.gpu_only
 
@@ -57,8 +67,7 @@ def number(value):
 
 def test_the_three_ways_in_agree_with_arithmetic_and_with_ncu(machine):
     ncu = [value for _, _, value in under_ncu(machine, DURATION, known("mixed 9"))]
-    sources = ["tests/workloads/known.cu", "tests/workloads/whole_program.cpp"]
-    linked = cuda_program("linked", sources, "-lnvcd")
+    linked = cuda_program("linked", *CUDA_PROGRAMS["linked"])
     for way in ["nvcd-run", "preload", "linked"]:
         program, region = (linked, "main:") if way == "linked" else (known("")[0], "")
         machine.by_way(way, [program, "mixed", "9"], FIVE)
@@ -78,7 +87,7 @@ def test_the_three_ways_in_agree_with_arithmetic_and_with_ncu(machine):
 
 
 def test_the_cpp_example_with_a_shared_runtime(machine):
-    program = cuda_program("regions", ["examples/regions.cu"], "-lnvcd", "-cudart=shared")
+    program = cuda_program("regions", *CUDA_PROGRAMS["regions"])
     assert machine.run([program], BENCH_EVENTS=WARPS).out == f"{WARPS} = 24576 warp\n"
 
 
