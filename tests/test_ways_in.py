@@ -64,6 +64,14 @@ def test_the_demo_checks_every_gpu(machine):
     assert "3040 warps, as expected" in result.err
 
 
+def installed_in(prefix):
+    """A copy of nvcd-run, with its hook."""
+    for folder, name in [("bin", "nvcd-run"), ("lib", "libnvcd_hook.so")]:
+        (prefix / folder).mkdir(parents=True)
+        shutil.copy(BIN / name, prefix / folder)
+    return prefix / "bin/nvcd-run"
+
+
 @pytest.mark.fake_only
 class TestWithNoRealGpu:
     def test_regions_are_harmless_with_no_driver(self, machine):
@@ -108,13 +116,18 @@ class TestWithNoRealGpu:
             assert "libcu" not in dynamic
 
     def test_nvcd_run_works_from_an_installed_path_with_a_space(self, machine, tmp_path):
-        prefix = tmp_path / "my tools"
-        for folder, name in [("bin", "nvcd-run"), ("lib", "libnvcd_hook.so")]:
-            (prefix / folder).mkdir(parents=True)
-            shutil.copy(BIN / name, prefix / folder)
-        command = [prefix / "bin/nvcd-run", "-e", WARPS, "-o", "run", *scene("lbegin=a k=5 lend")]
-        machine.run(command)
+        nvcd_run = installed_in(tmp_path / "my tools")
+        machine.run([nvcd_run, "-e", WARPS, "-o", "run", *scene("lbegin=a k=5 lend")])
         assert machine.values() == {"a:bump": 5}
+
+    @pytest.mark.parametrize("prefix", ["my tools", "my:tools"])
+    def test_the_printed_hook_can_be_preloaded_from_any_path(self, machine, tmp_path, prefix):
+        command = [installed_in(tmp_path / prefix), "--print-hook"]
+        hook = machine.run(command, XDG_CACHE_HOME=tmp_path / "cache").out.removesuffix("\n")
+        machine.by_way("preload", scene("lbegin=a k=5 lend"), LD_PRELOAD=hook)
+        assert machine.values() == {"a:bump": 5}
+        refusal = machine.run(command, 125, XDG_CACHE_HOME=tmp_path / "my cache")
+        assert (refusal.out, refusal.times_said("XDG_CACHE_HOME")) == ("", 1)
 
     def test_another_injected_tool_is_left_alone(self, machine):
         result = machine.run(scene("k=5"), LD_PRELOAD=HOOK, CUDA_INJECTION64_PATH="/opt/other.so")
