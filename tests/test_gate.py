@@ -60,14 +60,14 @@ def test_the_gate_refuses_what_the_report_calls_incomplete(machine):
     [file] = shutil.copytree(RECORDED / "mixed", machine.folder / "run").glob("*.jsonl")
     file.write_text(file.read_text().replace('{"launch":', '{"lounch":', 1))
     assert not machine.report()["complete"]
-    for command in [f"diff {RECORDED}/mixed run", "run --format baseline"]:
+    for command in [f"diff '{RECORDED}/mixed' run", "run --format baseline"]:
         said = machine.run(f"nvcd-report {command}", 2).err
         assert "is incomplete (20 launches: 19 measured, 1 skipped" in said
 
 
 def test_a_baseline_of_version_1_still_serves(machine):
     limits = "--max-increase dram_read=0% --max-decrease dram_read=0% --format json"
-    command = f"nvcd-report diff {RECORDED}/baseline.jsonl {RECORDED}/mixed {limits}"
+    command = f"nvcd-report diff '{RECORDED}/baseline.jsonl' '{RECORDED}/mixed' {limits}"
     assert [it["relative"] for it in json.loads(machine.run(command).out)["changes"]] == [0, 0]
 
 
@@ -81,10 +81,10 @@ def test_a_baseline_of_version_1_still_serves(machine):
     ],
 )
 def test_a_baseline_as_it_may_be_saved(machine, change, status):
-    text = machine.run(f"nvcd-report {RECORDED}/mixed --format baseline").out
+    text = machine.run(f"nvcd-report '{RECORDED}/mixed' --format baseline").out
     assert text.splitlines()[1:] == sorted(text.splitlines()[1:])
     (machine.folder / "base").write_bytes(change(text))
-    result = machine.run(f"nvcd-report diff base {RECORDED}/mixed", status)
+    result = machine.run(f"nvcd-report diff base '{RECORDED}/mixed'", status)
     assert ("the baseline base" in result.err) == (status == 2)
 
 

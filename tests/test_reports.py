@@ -17,7 +17,7 @@ AWKWARD = '=1+1,"x" </script><b>|\x1b[2J\n_a_'
 
 
 def report(machine, run, flags="", status=0, **env):
-    return machine.run(f"nvcd-report {RECORDED / run} {flags}", status, **env)
+    return machine.run(f"nvcd-report '{RECORDED / run}' {flags}", status, **env)
 
 
 def rows(machine, run, flags=""):
@@ -237,7 +237,7 @@ def test_a_later_releases_kind_of_record_is_skipped(machine):
         assert (whole["complete"], whole["problems"]) == (True, [])
         assert whole["rows"] == machine.report(by, RECORDED / "mixed")["rows"]
         assert "does not know: stack" in whole["notes"][-1]
-    assert machine.run(f"nvcd-report diff {RECORDED}/mixed run").times_said("stack") == 1
+    assert machine.run(f"nvcd-report diff '{RECORDED}/mixed' run").times_said("stack") == 1
 
 
 @pytest.mark.parametrize(
@@ -249,9 +249,9 @@ def test_a_later_releases_kind_of_record_is_skipped(machine):
         ("--by region -k copy16", "Use --region"),
         ("--by rank --format trace", "Leave --by out"),
         ("--format dashing", "Name a folder with -o"),
-        (f"{RECORDED}/train", "give one run"),
+        (f"'{RECORDED}/train'", "give one run"),
         ("-o /proc/none/report", "cannot write /proc/none/report"),
-        (f"-o {next(RECORDED.glob('mixed/*'))}", "never replaces"),
+        (f"-o '{next(RECORDED.glob('mixed/*'))}'", "never replaces"),
     ],
 )
 def test_bad_input(machine, flags, message):

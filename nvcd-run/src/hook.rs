@@ -24,6 +24,34 @@ pub fn find() -> Result<PathBuf> {
     }
 }
 
+/// A path to `hook` that LD_PRELOAD can hold, which the loader splits at spaces and colons.
+pub fn preloadable(hook: PathBuf) -> Result<PathBuf> {
+    let is_split =
+        |path: &Path| path.as_os_str().as_encoded_bytes().iter().any(|it| b" :".contains(it));
+    let Some(folder) = hook.parent().filter(|_| is_split(&hook)) else { return Ok(hook) };
+    let refusal = |cause: &dyn std::fmt::Display| {
+        Error::Request(format!(
+            "LD_PRELOAD cannot hold {}, and no link to it can be made: {cause}. Set XDG_CACHE_HOME \
+             to a folder that you can write, with no space or colon in its path",
+            hook.display()
+        ))
+    };
+    let cache = os::cache_folder().and_then(|it| std::path::absolute(it).ok());
+    let cache = cache.ok_or_else(|| refusal(&"there is no cache folder"))?;
+    if is_split(&cache) {
+        return Err(refusal(&"the cache folder's path would be split too"));
+    }
+    // To the folder, so that the hook's older name is beside it.
+    let mut hasher = DefaultHasher::new();
+    hasher.write(folder.as_os_str().as_encoded_bytes());
+    let link = cache.join(format!("link-{:016x}", hasher.finish()));
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&cache);
+    match made.and_then(|()| std::os::unix::fs::symlink(folder, &link)) {
+        Err(cause) if !fs::read_link(&link).is_ok_and(|it| it == folder) => Err(refusal(&cause)),
+        _ => Ok(link.join(FILE_NAME)),
+    }
+}
+
 /// Into a private folder named by its content, so that releases never meet.
 fn unpacked() -> Result<PathBuf> {
     let cure = "Set XDG_CACHE_HOME to a folder that you can write";

@@ -48,7 +48,7 @@ fn run(options: &Options) -> Result<Ending> {
     }
     let hook = hook::find()?;
     if options.print_hook {
-        os::print(&format!("{}\n", hook.display()));
+        os::print(&format!("{}\n", hook::preloadable(hook)?.display()));
         return Ok(Ending::Exited(0));
     }
     let mut variables = options.variables();
