@@ -1,10 +1,9 @@
 """Every way in which measuring ends: nothing is left running, and no partial value looks whole."""
 
 import re
-import shlex
 
 import pytest
-from harness import HOOK, WARPS, scene
+from harness import HOOK, WARPS, scene, shell_line
 
 READ = f"read={WARPS}"
 engines = pytest.mark.parametrize("engine", ["range", "sampler"])
@@ -66,7 +65,7 @@ def test_a_kernel_that_outlasts_a_measurement_leaves_the_next_whole(machine, eng
 @pytest.mark.fake_only
 class TestOnTheFake:
     def test_a_full_disk_ends_measuring_and_frees_the_gpu(self, machine):
-        other = shlex.join(["env", "NVCD_OUTPUT=other", *map(str, scene("k=7"))])
+        other = shell_line(["env", "NVCD_OUTPUT=other", *scene("k=7")])
         before = "k=1 threads file-limit=3000 times=1000 ( k=1 ) sleep=1500 k=1 threads"
         result = machine.by_way("preload", scene([*before.split(), f"system={other}"]))
         assert samplers(result) == [True, False]
@@ -74,7 +73,7 @@ class TestOnTheFake:
         assert machine.values(run="other") == {"bump": 7}
 
     def test_a_panic_ends_measuring_and_frees_the_gpu(self, machine):
-        other = shlex.join(["env", "NVCD_OUTPUT=other", "FAKE_QUIRKS=", *map(str, scene("k=7"))])
+        other = shell_line(["env", "NVCD_OUTPUT=other", "FAKE_QUIRKS=", *scene("k=7")])
         program = scene(["k=1", "k=2", "sleep=1500", f"system={other}"])
         result = machine.by_way("preload", program, NVCD_ENGINE="range", FAKE_QUIRKS="absurd_count")
         assert result.times_said("fault in nvcd itself") == 1
@@ -91,3 +90,37 @@ class TestOnTheFake:
         env = {"FAKE_GPUS": "GH100,GH100", "FAKE_QUIRKS": "slow_decode"}
         machine.measure(steps, "--engine sampler", **env)
         assert machine.values() == {"bump": 30}
+
+    def test_a_parked_sampler_is_stopped_once_its_gpu_is_idle(self, machine):
+        steps = "measure=a k=1 flush waiter measured threads release sleep=1500 threads"
+        load = f"load={machine.env['NVCD_CUPTI_PATH']} subscribe"
+        result = machine.run(scene(f"{steps} {load}"), NVCD_ENGINE="sampler", NVCD_WAIT=0.2)
+        assert samplers(result) == [True, False]
+        assert machine.values(run="a") == {"bump": 1, "waiter": "missing"}
+
+    def test_a_full_disk_ends_only_the_measurement_that_filled_it(self, machine):
+        steps = "measure=a k=1 file-limit=9000 times=1000 ( k=1 ) sleep=1500 threads measured"
+        result = machine.run(scene(f"{steps} measure=b k=5 measured"))
+        assert samplers(result) == [False]
+        assert (machine.values(run="b"), machine.report(run="a")["complete"]) == (
+            {"bump": 5},
+            False,
+        )
+
+    def test_a_stuck_launch_holds_up_neither_a_stop_nor_a_start(self, machine):
+        steps = "measure=a k=1 thread ( waiter ) sleep=300 measured measure=b release join"
+        program = scene(f"{steps} measure=c k=5 measured")
+        result = machine.run(program, NVCD_ENGINE="range", NVCD_WAIT=0.2)
+        assert result.out.count("refused: a kernel that is being measured is still running") == 1
+        assert machine.values(run="a") == {"bump": 1, "waiter": "missing"}
+        assert machine.values(run="c") == {"bump": 5}
+
+    @engines
+    def test_a_context_that_ends_while_busy_takes_its_engine_along(self, machine, engine):
+        steps = (
+            "push=a k=1 pop context waiter=ncclKernel_waiter thread ( sleep=800 release ) destroy"
+        )
+        machine.measure(
+            f"{steps} join primary push=b k=5 pop", f"--engine {engine} --per region --wait 0.2"
+        )
+        assert machine.sequence() == [1, 5]

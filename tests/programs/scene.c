@@ -3,7 +3,7 @@
  *
  *   k=W        launch W warps             name=N via=V  choose the kernel and the launch function
  *   dev=D      use a device               bad           a launch that the driver rejects
- *   context    make and use a new one     primary, reset, fill, sync
+ *   context    make and use a new one     destroy, primary, reset, fill, sync
  *   capture ... captured, then graph      waiter ... release: a kernel that waits for the host
  *   push=N pop start=N stop               NVTX; wide=N, domain=N and undomain use its other forms
  *   begin=N end read=METRIC flush         nvcd.h          lbegin=N lend ltime=F lreport  libnvcd.h
@@ -174,6 +174,10 @@ static int act_on_gpu(const char *verb, const char *text, int number) {
     CHECK(cuDevicePrimaryCtxReset(device));
     context->handle = NULL;
     context = primaries[device] = NULL;
+  } else if (IS("destroy")) {
+    CHECK(cuCtxDestroy(context->handle));
+    context->handle = NULL;
+    context = NULL;
   } else if (IS("fill")) {
     be_ready();
     if (!context->scratch) CHECK(cuMemAlloc(&context->scratch, 1 << 18));

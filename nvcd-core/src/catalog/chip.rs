@@ -22,7 +22,7 @@ pub struct Chip {
 }
 
 impl Chip {
-    /// Needs no GPU.
+    /// Finds a chip by name, with no GPU.
     pub fn named(name: &str, cupti_path: Option<&Path>) -> Result<Self> {
         if name.trim().eq_ignore_ascii_case(V100.0) {
             return Self::old(
@@ -100,7 +100,7 @@ impl Chip {
         })
     }
 
-    /// By CUPTI's own scheduler.
+    /// Asks CUPTI's own scheduler.
     pub fn count_passes<S: AsRef<str>>(
         &self,
         metrics: impl IntoIterator<Item = S>,

@@ -35,7 +35,7 @@ pub struct Planning {
 
 pub enum Counted {
     Duration,
-    /// With an index into [`ROLLUPS`].
+    /// An event, with an index into [`ROLLUPS`].
     Event(Named, usize),
     Metric(Metric),
 }
@@ -54,7 +54,7 @@ impl LegacyChip {
         }
     }
 
-    /// In `context`, or else in the device's primary one.
+    /// Passes are tried in `context`, or else in the device's primary one.
     pub fn begin_planning(self: &Arc<Self>, context: Option<Context>) -> Result<Planning> {
         let retain = |ordinal| PrimaryContext::retain(Driver::get()?, ordinal);
         let primary = self.ordinal.filter(|_| context.is_none()).map(retain).transpose()?;
@@ -117,7 +117,7 @@ impl LegacyChip {
             .collect()
     }
 
-    /// By a native name, or by the name that today's GPUs have for the same count.
+    /// Finds a counter by its native name, or by the name that today's GPUs have for the same count.
     pub fn find(&self, name: &str, origin: Origin) -> Option<Counted> {
         let name = name.to_lowercase();
         let (base, suffix) = name.split_at(name.find('.').unwrap_or(name.len()));
@@ -176,7 +176,7 @@ pub fn metric_suffix(metric: &Metric) -> &'static str {
 }
 
 impl Counted {
-    /// As a plan names it.
+    /// The counter's name in a plan.
     pub fn name(&self) -> String {
         match self {
             Self::Duration => DURATION.into(),

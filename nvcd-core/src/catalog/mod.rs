@@ -17,7 +17,7 @@ use nvcd_records::Combine;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-/// Taken from the launch, not from the hardware. It is ncu's name for it.
+/// ncu's name for the number of blocks, which comes from the launch and not from the hardware.
 pub const GRID_SIZE: &str = "launch__grid_size";
 pub const ROLLUPS: [&str; 4] = [".sum", ".avg", ".max", ".min"];
 
@@ -100,7 +100,7 @@ impl Catalog {
         Ok(Self { chip, provider, bases, by_lower_case })
     }
 
-    /// Sorted by name.
+    /// The metrics that users are shown, sorted by name.
     pub fn listed(&self) -> impl Iterator<Item = &Base> {
         self.bases.iter().filter(|base| base.is_listed())
     }
@@ -109,7 +109,7 @@ impl Catalog {
         self.listed().filter(|base| base.kind == MetricKind::Counter)
     }
 
-    /// Sorted by name.
+    /// The chip's domains, sorted by name.
     pub fn domains(&self) -> Vec<Domain<'_>> {
         if let Provider::Legacy(legacy) = &self.provider {
             let all = legacy.tables.domains.iter();

@@ -25,14 +25,14 @@ pub enum Origin {
 
 #[derive(Clone, Debug)]
 pub struct Resolved {
-    /// As the user wrote it.
+    /// The metric's name, as the user wrote it.
     pub name: String,
     pub unit: String,
     pub formula: Formula,
     pub doubt: Option<Doubt>,
     pub origin: Origin,
     pub optional: bool,
-    /// It came from `ALL` or a pattern, so it may read `missing` where a name would be refused.
+    /// The metric came from `ALL` or a pattern, so it may read `missing` where a name would be refused.
     pub swept_in: bool,
 }
 
@@ -80,7 +80,7 @@ impl Catalog {
         if faults.is_empty() { Ok(all) } else { Err(Error::Request(faults.join("; "))) }
     }
 
-    /// One name of any kind.
+    /// Resolves one name of any kind.
     pub fn resolve_name(&self, name: &str, origin: Origin) -> Result<Resolved> {
         if name.eq_ignore_ascii_case(GRID_SIZE) {
             return Ok(Resolved::new(name, "block".into(), Formula::Name(GRID_SIZE.into())));

@@ -3,14 +3,14 @@
 use super::{combine_of, depends_on_time, domains};
 use nvcd_records::{Combine, DURATION};
 
-/// Sampled beside the request where it fits, to show when kernels ran.
+/// This counter is sampled beside the request where it fits, to show when kernels ran.
 pub const ACTIVITY_COUNTER: &str = "sm__cycles_active.sum";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sampled {
-    /// It counts work.
+    /// A count of work.
     Count,
-    /// It counts on while the GPU is idle.
+    /// A count that goes on while the GPU is idle.
     Clocked,
     Peak,
     Bound,

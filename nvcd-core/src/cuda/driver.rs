@@ -30,7 +30,7 @@ impl Context {
         self.handle.is_null()
     }
 
-    /// For a context that is ending, which CUPTI names by its address alone.
+    /// CUPTI names a context that is ending by its address alone.
     pub fn has_address_of(self, other: Self) -> bool {
         self.handle == other.handle
     }
@@ -210,7 +210,7 @@ impl Marker {
         Ok(Self { driver, context, event })
     }
 
-    /// Puts it after all the work that the context has now.
+    /// Puts the marker after all the work that the context has now.
     pub fn place(&mut self) -> Result<()> {
         if self.driver.raw.cuCtxRecordEvent.is_err() {
             // Drivers before 555 can only wait without a limit. An unplaced event reads as reached.

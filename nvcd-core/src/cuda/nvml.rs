@@ -17,7 +17,7 @@ static NVML: LazyLock<Option<Library>> = LazyLock::new(|| {
     }
 });
 
-/// How many processes have a context on it. Their ids would mean nothing inside a container.
+/// How many processes have a context on the GPU. Their ids would mean nothing inside a container.
 pub fn compute_processes(uuid: &str) -> Option<u32> {
     type Find = unsafe extern "C" fn(*const c_char, *mut *mut c_void) -> u32;
     type List = unsafe extern "C" fn(*mut c_void, *mut c_uint, *mut c_void) -> u32;
@@ -33,7 +33,7 @@ pub fn compute_processes(uuid: &str) -> Option<u32> {
     }
 }
 
-/// Of every GPU in the machine, visible to CUDA or not.
+/// Lists every GPU in the machine, visible to CUDA or not.
 pub fn compute_capabilities() -> Vec<[u32; 2]> {
     type Find = unsafe extern "C" fn(c_uint, *mut *mut c_void) -> u32;
     type Ask = unsafe extern "C" fn(*mut c_void, *mut c_uint, *mut c_uint) -> u32;

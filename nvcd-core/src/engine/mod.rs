@@ -26,7 +26,7 @@ pub fn prepare_process(
     request: &Request,
 ) -> Result<()> {
     match plan::required_engine(request) {
-        // For good, since a graph has to be instantiated under it.
+        // Tracing stays on for good, since a graph has to be instantiated under it.
         Some(EngineKind::Timeline) => {
             std::mem::forget(Tracing::start(cupti, Traced::ConcurrentKernels))
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub struct Captures {
     pub gate: Arc<CaptureGate>,
-    /// Each with its thread if it is a per-thread default stream, and otherwise with 0.
+    /// Each stream, with its thread if it is a per-thread default stream, and otherwise with 0.
     streams: Mutex<Vec<(Stream, u32)>>,
     /// A capture may have begun before nvcd did.
     may_have_missed: bool,

@@ -33,7 +33,7 @@ pub struct Process {
     nested: RwLock<Option<Arc<Measurement>>>,
     /// Held while a nested measurement starts or stops.
     switching: Mutex<()>,
-    /// Otherwise only nested measurements are wanted, and CUPTI is left free between them.
+    /// If false, only nested measurements are wanted, and CUPTI is left free between them.
     measures_throughout: bool,
     subscription: Mutex<Option<Subscription>>,
     /// Rises each time that the callbacks are taken up again after a pause.

@@ -29,7 +29,7 @@ pub struct Measurement {
     selector: Selector,
     is_rank_selected: bool,
     header: Header,
-    /// With none, the results are printed.
+    /// The folder for the records. With none, the results are printed.
     folder: Option<PathBuf>,
     opening: Once,
 }

@@ -25,7 +25,7 @@ pub fn note_closed_stderr() {
     }
 }
 
-/// One line on stderr.
+/// Writes one line to stderr.
 pub fn say(message: impl std::fmt::Display) {
     to_stderr(&format!("nvcd: {}\n", printable(&message.to_string())));
 }
@@ -36,7 +36,7 @@ pub fn to_stderr(text: &str) {
     }
 }
 
-/// Through C's stdout, so that it falls in order with what the program prints.
+/// Writes through C's stdout, so that the text falls in order with what the program prints.
 pub fn print(text: &str) {
     // SAFETY: `stdout` is always a stream, and the lock is released.
     unsafe {
@@ -66,7 +66,7 @@ pub fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
     without_signals(|| OpenOptions::new().append(true).open(path)?.write_all(bytes))
 }
 
-/// In columns, if stderr is a terminal.
+/// The terminal's columns, if stderr is one.
 pub fn stderr_width() -> Option<usize> {
     terminal_size::terminal_size_of(io::stderr()).map(|(width, _)| width.0.into())
 }

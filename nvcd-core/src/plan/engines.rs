@@ -60,7 +60,7 @@ fn is_exact_in_one_pass<'a>(chip: &Chip, metrics: impl IntoIterator<Item = &'a R
     counters.iter().all(|name| sampling::is_exact(name)) && chip.passes(&counters) == Some(1)
 }
 
-/// For a long request the answer would be long, and slow to find.
+/// Says what keeps a request from the sampler. For a long one that would be slow to find.
 fn what_to_drop(range: &Choice) -> Option<String> {
     let chip = range.chip.under(Profiler::Sampler);
     if range.metrics.len() > 24 {

@@ -142,7 +142,7 @@ impl Packer<'_> {
         }
     }
 
-    /// In thousandths.
+    /// The thousandths of their words that two names have in common.
     fn likeness(&self, a: usize, b: usize) -> usize {
         let common = self.words[a].intersection(&self.words[b]).count();
         1000 * common / (self.words[a].len() + self.words[b].len() - common)

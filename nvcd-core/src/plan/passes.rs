@@ -85,7 +85,7 @@ pub fn group(
     }
 }
 
-/// With the duration too, if it costs no pass: it ranks kernels and weights means.
+/// Adds the duration if that costs no pass: it ranks kernels and weights means.
 fn timed(chip: &Chip, mut group: Vec<String>) -> Vec<String> {
     if !group.iter().any(|name| name == DURATION) {
         let passes = chip.passes(&group);

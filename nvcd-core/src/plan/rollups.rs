@@ -20,7 +20,7 @@ fn over_rollups(metric: &Resolved) -> Option<[Option<Formula>; 4]> {
     }))
 }
 
-/// They come from the same hardware as the counter, so they cost no pass.
+/// Adds events' other rollups, which come from the same hardware and so cost no pass.
 pub fn add_to(groups: &mut [Vec<String>], metrics: &[Resolved], chip: &Chip) {
     let formulas: Vec<Formula> =
         metrics.iter().filter_map(over_rollups).flatten().flatten().collect();
@@ -40,7 +40,7 @@ pub fn add_to(groups: &mut [Vec<String>], metrics: &[Resolved], chip: &Chip) {
     }
 }
 
-/// As a plan stores them. An event with no sum, such as a ratio, has its own value in that place.
+/// An event's rollups, as a plan stores them. An event with no sum, such as a ratio, has its own value in that place.
 pub fn formulas(
     metric: &Resolved,
     is_measured: impl Fn(&str) -> bool,

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 #[derive(Debug)]
 pub struct KernelName {
     pub id: u32,
-    /// Mangled.
+    /// A kernel's name is mangled.
     pub text: String,
     pub is_graph: bool,
 }

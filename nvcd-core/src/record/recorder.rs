@@ -24,7 +24,7 @@ pub struct Recorder {
 struct Account {
     per: Per,
     writer: RecordWriter,
-    /// By ordinal.
+    /// Each device's plan and skips, by its ordinal.
     devices: BTreeMap<u32, DeviceAccount>,
     pending: PendingReadings,
     plans_recorded: u32,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 pub struct RegionStack {
     /// The path that the visits' names make.
     pub region: &'static Region,
-    /// From the outermost in.
+    /// The visits, from the outermost in.
     pub visits: Vec<Arc<Visit>>,
     /// The visits are another thread's.
     pub is_adopted: bool,

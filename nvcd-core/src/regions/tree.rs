@@ -41,7 +41,7 @@ impl Region {
 
 #[derive(Default)]
 pub struct RegionTree {
-    /// By the parent's id and the name.
+    /// Each region, by its parent's id and its name.
     paths: Mutex<FxHashMap<(u32, &'static str), &'static Region>>,
 }
 

@@ -67,7 +67,7 @@ struct Alternative {
 }
 
 impl Member {
-    /// Otherwise it only names a counter, or another set's member.
+    /// A member with no formula only names a counter, or another set's member.
     pub fn is_definition(&self) -> bool {
         self.formula.is_some()
     }

@@ -15,7 +15,7 @@ const COMMUNICATING: [&str; 5] =
 /// A kernel or a graph on one device. It lives as long as the process.
 pub struct Kernel {
     pub name: KernelName,
-    /// It waits for kernels elsewhere, so running it alone or twice may hang.
+    /// The kernel waits for others elsewhere, so running it alone or twice may hang.
     pub communicates: bool,
     /// What the kernel filters made of its name.
     pub(super) is_selected: OnceLock<bool>,
@@ -33,7 +33,7 @@ impl Kernel {
 #[derive(Default)]
 pub struct Kernels {
     by_name: FxHashMap<Box<[u8]>, &'static Kernel>,
-    /// By handle. Those beyond the numbered ones share handle 0.
+    /// Each graph, by its handle. Those beyond the numbered ones share handle 0.
     graphs: FxHashMap<usize, &'static Kernel>,
 }
 

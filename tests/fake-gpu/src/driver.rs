@@ -139,6 +139,10 @@ exports! {
         Ok(())
     }
 
+    fn cuCtxDestroy_v2(context: CUcontext) {
+        Context::from(context).and_then(destroy)
+    }
+
     fn cuCtxSetCurrent(context: CUcontext) {
         Context::from(context).map(|_| Context::shift(0, Some(context)))
     }

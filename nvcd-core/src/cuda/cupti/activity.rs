@@ -41,13 +41,13 @@ impl Interval {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Traced {
-    /// They run one at a time, and are not changed.
+    /// Traced kernels run one at a time, and are not changed.
     Kernels = sys::CUPTI_ACTIVITY_KIND_KERNEL as isize,
-    /// They overlap as they would, but CUPTI adds instructions to them.
+    /// Traced kernels overlap as they would, but CUPTI adds instructions to them.
     ConcurrentKernels = sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL as isize,
 }
 
-/// By the correlation id of the launch.
+/// When each launch ran, by its correlation id.
 static FINISHED: Mutex<BTreeMap<u32, Interval>> = Mutex::new(BTreeMap::new());
 /// Tracing is one switch for the process, so devices note their use of it.
 static IN_USE: Mutex<Vec<Traced>> = Mutex::new(Vec::new());

@@ -28,7 +28,7 @@ pub struct Instances {
     pub existing: u32,
 }
 
-/// By event id.
+/// One pass's counts, by event id.
 pub type Pass = FxHashMap<u32, Instances>;
 
 pub struct EventGroups {

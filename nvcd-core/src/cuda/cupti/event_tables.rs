@@ -26,7 +26,7 @@ pub struct Metric {
 }
 
 pub struct Tables {
-    /// Sorted by name, as are their events and the metrics.
+    /// The domains are sorted by name, as are their events and the metrics.
     pub domains: Vec<Domain>,
     pub metrics: Vec<Metric>,
 }
@@ -35,7 +35,7 @@ pub struct Tables {
 #[derive(Clone, Copy)]
 pub enum Owner {
     Device(u32),
-    /// With no GPU: the upper half of its domains' and metrics' ids.
+    /// A family of chips, for when there is no GPU. The number is the upper half of its domains' and metrics' ids.
     Family(u32),
 }
 

@@ -8,7 +8,7 @@ use nvcd_sys as sys;
 use std::ffi::c_char;
 use std::sync::OnceLock;
 
-/// Each has its own names, and its own idea of what fits a pass.
+/// Each profiler has its own names, and its own idea of what fits a pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profiler {
     Range,
@@ -21,7 +21,7 @@ pub enum MetricKind {
     Counter = sys::CUPTI_METRIC_TYPE_COUNTER as isize,
     Ratio = sys::CUPTI_METRIC_TYPE_RATIO as isize,
     Throughput = sys::CUPTI_METRIC_TYPE_THROUGHPUT as isize,
-    /// Of the Metric API, on chips before Turing.
+    /// A metric of the Metric API, on chips before Turing.
     Metric,
 }
 

@@ -8,7 +8,7 @@ const OLDER: [&str; 13] = [
     "12", "11.8", "11.7", "11.6", "11.5", "11.4", "11.3", "11.2", "11.1", "11.0", "10.2", "10.1",
     "10.0",
 ];
-/// From here on, CUPTI has no Event and Metric API.
+/// From this major version on, CUPTI has no Event and Metric API.
 const NEWEST_MAJOR: u32 = 13;
 const IN_A_TOOLKIT: [&str; 4] = ["extras/CUPTI/lib64", "lib64", "lib", "targets/x86_64-linux/lib"];
 const IN_SITE_PACKAGES: [&str; 2] = ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"];
@@ -120,7 +120,7 @@ fn file_name(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
-/// From a soname. Files named by year, such as libcupti.so.2025.3.1, give none.
+/// The major version in a soname. Files named by year, such as libcupti.so.2025.3.1, give none.
 fn major_of(path: &Path) -> Option<u32> {
     let version = file_name(path).strip_prefix("libcupti.so.")?;
     version.split('.').next()?.parse().ok().filter(|&major| major < 2000)

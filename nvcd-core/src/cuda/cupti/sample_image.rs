@@ -9,7 +9,7 @@ use super::buffers::Image;
 #[derive(Clone)]
 pub struct SampleImage {
     pub(super) data: Image,
-    /// As CUPTI initialised them.
+    /// Copies of the header and of a slot, as CUPTI initialised them.
     header: Vec<u8>,
     blank_slot: Vec<u8>,
     /// The samples that have all their counts.

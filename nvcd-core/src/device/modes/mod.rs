@@ -25,7 +25,7 @@ pub fn choose(per: Per, capabilities: Capabilities, names_kernels: bool) -> Box<
     }
 }
 
-/// Otherwise no device needs to hear of a region's begin or end.
+/// Whether devices need to hear of each region's begin and end.
 pub fn cuts_at_regions(per: Per) -> bool {
     per == Per::Region
 }

@@ -5,7 +5,7 @@ use crate::cuda::cupti::activity::Interval;
 /// When work has run, in order of its start.
 #[derive(Default)]
 pub struct KernelIntervals {
-    /// Each with the latest end of any up to it, which bounds a search backwards.
+    /// Each interval, with the latest end of any up to it, which bounds a search backwards.
     runs: Vec<(Interval, u64)>,
 }
 

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 #[derive(Default)]
 pub struct LibnvcdSink {
-    /// By id. Most programs never print a line, so a plan's are worked out at its first.
+    /// Each plan, by its id. Most programs never print a line, so a plan's are worked out at its first.
     plans: FxHashMap<u32, (Plan, Option<Lines>)>,
 }
 

@@ -4,15 +4,16 @@
 use crate::cuda::cupti::activity::Interval;
 
 const LEAST_KERNELS: usize = 32;
-/// In nanoseconds. The clocks drift, so only this period's kernels and the last one's count.
+/// A period, in nanoseconds. The clocks drift, so only this period's kernels and the last one's count.
 const PERIOD: u64 = 250_000_000;
 
-/// In nanoseconds. Each is across the two clocks, so it can be negative.
+/// The nanoseconds that a kernel takes to start, and its end to be noticed. Each lag is across the
+/// two clocks, so it can be negative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lags {
     pub starting: i64,
     pub noticing: i64,
-    /// Of one kernel, so the clocks' difference cancels out.
+    /// The sum of one kernel's two lags, in which the clocks' difference cancels out.
     both: i64,
 }
 
@@ -32,7 +33,7 @@ impl Lags {
         }
     }
 
-    /// Drift among the kernels widens it.
+    /// Drift among the kernels widens the bounds.
     pub fn offset(self) -> Offset {
         Offset {
             least: self.starting.saturating_sub(self.both),
@@ -79,7 +80,7 @@ impl Clocks {
         }
     }
 
-    /// The least of each, if enough kernels ran shortly before `time`.
+    /// The least of each lag, if enough kernels ran shortly before `time`.
     pub fn lags(&self, time: u64) -> Option<Lags> {
         let periods = [self.earlier, self.current].into_iter().flatten();
         let recent = periods.filter(|period| time.abs_diff(period.began) < 3 * PERIOD);

@@ -3,9 +3,9 @@
 use super::clocks::{Clocks, Lags, Offset};
 use crate::cuda::cupti::activity::Interval;
 
-/// In nanoseconds, between a sample's end and a kernel.
+/// The nanoseconds that are kept between a sample's end and a kernel.
 const MARGIN: i64 = 6_000;
-/// The same for other work, whose bounds are already wider than it is.
+/// The margin for other work, whose bounds are already wider than it is.
 const OTHER_MARGIN: i64 = 4_000;
 /// No prediction is made from a sample's end that is older than this.
 const HORIZON: u64 = 250_000_000;
@@ -14,14 +14,14 @@ const HORIZON: u64 = 250_000_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     Kernel,
-    /// It has no timestamps and is not measured, such as a fill.
+    /// Work that has no timestamps and is not measured, such as a fill.
     Other,
 }
 
 pub struct Release {
-    /// On the host's clock.
+    /// When to let the work go, on the host's clock.
     pub time: u64,
-    /// What it was worked out with.
+    /// The clocks' offset that the time was worked out with.
     pub offset: Offset,
 }
 

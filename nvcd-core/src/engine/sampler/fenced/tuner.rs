@@ -16,7 +16,7 @@ const ROOMY: u32 = 145;
 
 pub struct IntervalTuner {
     least: Duration,
-    /// Since the last change.
+    /// How many fences there have been since the last change.
     fences: u32,
     /// What a shorter interval must have saved by now.
     required_saving: Duration,

@@ -4,7 +4,7 @@
 //! are waiting and makes room first.
 
 use super::evaluator::Batch;
-use super::pipeline::Shared;
+use super::shared::Shared;
 use crate::cuda::cupti::pm::Decoded;
 use crate::cuda::cupti::sample_image::SampleImage;
 use crate::error::Result;

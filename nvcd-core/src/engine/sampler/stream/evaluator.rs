@@ -1,6 +1,6 @@
 //! The thread that turns images into values, and clears them.
 
-use super::pipeline::Shared;
+use super::shared::Shared;
 use super::stamps::Stamps;
 use crate::cuda::cupti::sample_image::SampleImage;
 use crate::engine::sampler::series::Sample;

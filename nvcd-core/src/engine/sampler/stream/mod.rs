@@ -3,6 +3,7 @@
 mod decoder;
 mod evaluator;
 mod pipeline;
+mod shared;
 mod stamps;
 
 use super::series::Sample;
@@ -11,13 +12,13 @@ use crate::error::Result;
 use pipeline::Pipeline;
 use std::time::Duration;
 
-/// Taken after a start and before a stop, so that the work between is covered.
+/// This many samples are taken after a start and before a stop, so that the work between is covered.
 pub const EDGE_SAMPLES: u32 = 3;
 
 pub struct SampleStream {
     setup: Setup,
     names: Vec<String>,
-    /// Gone from a change of interval until the next start.
+    /// There is none from a change of interval until the next start.
     pipeline: Option<Pipeline>,
     interval: Duration,
     is_running: bool,

@@ -2,6 +2,7 @@
 
 use super::decoder::{Decoder, DecoderCommand};
 use super::evaluator::ImageEvaluator;
+use super::shared::Shared;
 use super::stamps::Stamps;
 use crate::catalog::sampling;
 use crate::cuda::cupti::pm::PmSampler;
@@ -9,9 +10,8 @@ use crate::engine::Setup;
 use crate::engine::sampler::series::Sample;
 use crate::error::{Error, Result};
 use crate::os;
-use parking_lot::Mutex;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -24,43 +24,6 @@ const LEAST_IMAGE_SAMPLES: usize = 640;
 /// it that the SMs were busy. This keeps the default set's interval under twice that.
 const INTERVAL_NANOSECONDS_A_KILOBYTE: usize = 1500;
 const LONGEST_HOLD: Duration = Duration::from_secs(1);
-
-pub struct Shared {
-    pub sampler: PmSampler,
-    pub interval: Duration,
-    /// Of each image, in samples.
-    pub capacity: usize,
-    pub ready: Mutex<Vec<Sample>>,
-    pub is_strained: AtomicBool,
-    /// How far the last decode to begin will get.
-    pub decoded_until: Mutex<Instant>,
-    pub decoding: Cost,
-    pub evaluating: Cost,
-    failure: Mutex<Option<Error>>,
-}
-
-impl Shared {
-    /// With more samples than this waiting, the program is held back.
-    pub fn most_waiting(&self) -> usize {
-        self.capacity * 3 / 4
-    }
-}
-
-/// The time that one thread has spent and the samples that it was for, older ones counting for less.
-#[derive(Default)]
-pub struct Cost(Mutex<(Duration, u32)>);
-
-impl Cost {
-    pub fn note(&self, spent: Duration, samples: usize) {
-        let (time, count) = &mut *self.0.lock();
-        (*time, *count) = (*time * 15 / 16 + spent, *count * 15 / 16 + samples as u32);
-    }
-
-    fn get(&self) -> Option<Duration> {
-        let (time, count) = *self.0.lock();
-        time.checked_div(count)
-    }
-}
 
 pub struct Pipeline {
     shared: Arc<Shared>,

@@ -9,10 +9,10 @@ use crate::engine::sampler::series::Sample;
 const MAX_UNSTAMPED: usize = 1 << 16;
 
 pub struct Stamps {
-    /// In nanoseconds, if a timer keeps it.
+    /// The nanoseconds between samples, if a timer keeps them even.
     interval: Option<u64>,
     kinds: Vec<Sampled>,
-    /// Of the last sample that had one, if none has been missed since.
+    /// The end of the last sample that had timestamps, if none has been missed since.
     last_end: Option<u64>,
     unstamped: Vec<Sample>,
 }
