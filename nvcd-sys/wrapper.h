@@ -16,3 +16,5 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev);
 /* Likewise before CUDA 11.0. */
 #undef cuDevicePrimaryCtxRelease
 CUresult cuDevicePrimaryCtxRelease(CUdevice dev);
+/* The header declares this only for a program that is built for per-thread default streams. */
+CUresult cuGraphLaunch_ptsz(CUgraphExec hGraphExec, CUstream hStream);

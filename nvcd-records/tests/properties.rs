@@ -39,6 +39,7 @@ fn file(launches: &[(u64, u32)]) -> Vec<u8> {
             context: 1,
             stream: 7,
             adopted,
+            nodes: None,
             reading,
         })
     };

@@ -36,6 +36,7 @@ pub fn record(writer: &mut RecordWriter, plan: &RecordedPlan, pending: &Pending,
                 context,
                 stream,
                 adopted,
+                nodes: None,
                 reading,
             })
         }

@@ -68,7 +68,15 @@ impl SkipCounts {
         let plan = plan.map(|it| it.plan.id);
         for ((_, shape, _, why), SkipCount { kernel, region, launches }) in self.0.drain() {
             let (kernel, region) = (kernel.map(|it| writer.kernel(it)), writer.region(region));
-            writer.write(&Record::Skipped(Skipped { plan, kernel, region, shape, launches, why }));
+            writer.write(&Record::Skipped(Skipped {
+                plan,
+                kernel,
+                region,
+                shape,
+                launches,
+                why,
+                nodes: None,
+            }));
         }
     }
 }

@@ -14,4 +14,6 @@ pub use plan::{Combine, Counter, DURATION, Metric, Plan};
 pub use quality::{Doubt, Quality, Reason};
 pub use reading::{Code, Instruction, Reading};
 pub use record::{BASELINE_MARK, FILE_EXTENSION, FORMAT_VERSION, Record};
-pub use work::{Launch, Part, ROOT_REGION, Segment, Shape, Skip, Skipped};
+pub use work::{
+    Launch, Node, NodeCover, Part, ROOT_REGION, Segment, Shape, Skip, Skipped, SkippedNodes,
+};

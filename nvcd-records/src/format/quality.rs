@@ -34,11 +34,14 @@ pub struct Doubt {
     /// The positions in a reading that the doubt concerns. Empty means all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub only: Vec<usize>,
+    /// The values count in a total only if no like launch has one without such a doubt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stand_in: bool,
 }
 
 impl Doubt {
     pub fn new(quality: Quality, reason: impl Into<Reason>) -> Self {
-        Self { quality, reason: reason.into(), only: Vec::new() }
+        Self { quality, reason: reason.into(), only: Vec::new(), stand_in: false }
     }
 
     pub fn concerns(&self, position: usize) -> bool {

@@ -3,7 +3,7 @@
 use super::header::Header;
 use super::plan::Plan;
 use super::reading::Reading;
-use super::work::{Launch, Segment, Skipped};
+use super::work::{Launch, Node, Segment, Skipped, SkippedNodes};
 use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,8 @@ pub enum Record {
         region: u32,
     },
     Skipped(Skipped),
+    Node(Node),
+    SkippedNodes(SkippedNodes),
     /// The whole device's counts over some time, in a timeline run.
     Sample {
         plan: u32,

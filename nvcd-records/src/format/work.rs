@@ -43,6 +43,9 @@ pub struct Launch {
     /// Whether a thread with no region of its own launched it, so that it took another thread's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopted: bool,
+    /// Set for a graph whose kernels have records of their own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<NodeCover>,
     pub reading: Reading,
 }
 
@@ -51,6 +54,34 @@ impl Launch {
     pub(crate) fn part(&self) -> Part {
         Part { region: self.region, launches: 1, adopted: self.adopted.into() }
     }
+}
+
+/// What the finer records say of the kernels in a graph's replay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeCover {
+    /// The replay was measured by node: each kernel is a [`Node`], or is among [`SkippedNodes`].
+    Read,
+    /// The replay ran whole, and its kernels are all among [`SkippedNodes`].
+    Counted,
+}
+
+/// One kernel of one replay of a graph. The replay has a record of its own, which covers this one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    /// The graph's id among the kernels.
+    pub graph: u32,
+    /// The kernel's place among the graph's, from 0, in the order in which they ran.
+    pub index: u32,
+    /// Its `n` is the replay's, and its `region` includes the regions that it was captured in.
+    pub launch: Launch,
+}
+
+/// Kernels of a graph's replays that have no reading.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SkippedNodes {
+    pub graph: u32,
+    pub skipped: Skipped,
 }
 
 /// A stretch of work between two region boundaries. With several parts, its values are shared.
@@ -92,6 +123,9 @@ pub struct Skipped {
     pub shape: Shape,
     pub launches: u64,
     pub why: Skip,
+    /// Set for a graph whose kernels have records of their own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<NodeCover>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -127,6 +127,7 @@ impl Tally {
             Record::Note(note) if !self.notes.contains(note) => self.notes.push(note.clone()),
             Record::Fault(fault) if !self.faults.contains(fault) => self.faults.push(fault.clone()),
             Record::Note(_) | Record::Fault(_) | Record::Sample { .. } => {}
+            Record::Node(_) | Record::SkippedNodes(_) => {}
             Record::End { launches } => {
                 if let Some(unrecorded @ 1..) = launches.checked_sub(file.launches) {
                     self.accounts.add(unrecorded, Some(&Skip::Lost("they have no record".into())));

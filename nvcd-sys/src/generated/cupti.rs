@@ -693,6 +693,25 @@ impl Default for CUpti_ModuleResourceData {
         }
     }
 }
+#[repr(C)]
+pub struct CUpti_GraphData {
+    pub graph: CUgraph,
+    pub originalGraph: CUgraph,
+    pub node: CUgraphNode,
+    pub originalNode: CUgraphNode,
+    pub nodeType: CUgraphNodeType,
+    pub dependency: CUgraphNode,
+    pub graphExec: CUgraphExec,
+}
+impl Default for CUpti_GraphData {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub type CUpti_CallbackId = u32;
 pub type CUpti_CallbackFunc = ::std::option::Option<
     unsafe extern "C" fn(
