@@ -55,6 +55,8 @@ pub struct RunningEngine {
     pub has_seen_other_process: bool,
     pub wants_drain: bool,
     pub last_stored: Instant,
+    /// The engine has stood clear of an unmeasured launch, and has begun nothing since.
+    stands_clear: bool,
     outputs: Vec<Output>,
 }
 
@@ -75,12 +77,14 @@ impl RunningEngine {
             has_seen_other_process: false,
             wants_drain: false,
             last_stored: Instant::now(),
+            stands_clear: false,
             outputs: Vec::new(),
         }
     }
 
     pub fn begin(&mut self, work: Work, pending: Pending) -> Result<WorkId, Reason> {
         let id = WorkId::next();
+        self.stands_clear = false;
         self.call(Poll::Finished, |engine, _| engine.begin(id, work))?;
         self.recorder.expect(id, pending);
         Ok(id)
@@ -91,7 +95,10 @@ impl RunningEngine {
     }
 
     pub fn before_unmeasured(&mut self, work: UnmeasuredWork) {
-        let _ = self.call(Poll::Finished, |engine, gpu| engine.before_unmeasured(work, gpu));
+        if !self.stands_clear {
+            let _ = self.call(Poll::Finished, |engine, gpu| engine.before_unmeasured(work, gpu));
+            self.stands_clear = work == UnmeasuredWork::Launch;
+        }
     }
 
     pub fn after_unmeasured(&mut self, work: Work) {

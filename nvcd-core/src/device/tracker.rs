@@ -8,10 +8,12 @@ use super::starter::EngineStarter;
 use super::status::GpuStatus;
 use crate::cuda::Context;
 use crate::os::GpuLock;
+use crate::select::Kernels;
 use nvcd_records::Reason;
 use std::sync::Arc;
 
 pub struct DeviceTracker {
+    pub kernels: Kernels,
     status: &'static GpuStatus,
     duty: Duty,
     driven: Option<(Context, DrivenEngine)>,
@@ -29,7 +31,14 @@ enum Duty {
 
 impl DeviceTracker {
     pub(super) fn new(status: &'static GpuStatus) -> Self {
-        Self { status, duty: Duty::Off, driven: None, why_parked: None, lock: None }
+        Self {
+            kernels: Kernels::default(),
+            status,
+            duty: Duty::Off,
+            driven: None,
+            why_parked: None,
+            lock: None,
+        }
     }
 
     /// Works for `wanted` from now on, or for nobody. An engine that served another is stopped,

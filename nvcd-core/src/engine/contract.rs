@@ -102,7 +102,8 @@ pub trait Engine: Send {
     /// The driver has taken the work, or has rejected it, in which case it has no outcome.
     fn end(&mut self, id: WorkId, ran: bool) -> Result<()>;
 
-    /// Keeps the work that comes next out of every reading.
+    /// Keeps the work that comes next out of every reading. After a launch, that must hold for all
+    /// other work too until the next `begin`.
     fn before_unmeasured(&mut self, work: UnmeasuredWork, gpu: &mut dyn WaitIdle) -> Result<()>;
 
     /// The driver has taken an unmeasured launch. Only an engine that lets work overlap is told.

@@ -1,12 +1,12 @@
 //! What has to wait until the program first launches: the GPUs, the sinks and housekeeping.
 
 use super::housekeeping;
-use super::process::{KnownGpu, Process};
+use super::process::Process;
 use crate::device::Gpu;
 use crate::os;
 
 /// Gives the GPUs by ordinal. Only the first call does any work.
-pub fn activate(process: &'static Process) -> &'static [KnownGpu] {
+pub fn activate(process: &'static Process) -> &'static [Gpu] {
     let mut fault = None;
     let gpus = process.gpus.get_or_init(|| {
         os::watch_forks();
@@ -14,8 +14,7 @@ pub fn activate(process: &'static Process) -> &'static [KnownGpu] {
         let filters = &process.outer.settings().filters;
         fault = devices.clone().and_then(|devices| filters.check_devices(&devices)).err();
         housekeeping::spawn(process);
-        let known = |info| KnownGpu { gpu: Gpu::new(info), kernels: Default::default() };
-        devices.unwrap_or_default().into_iter().map(known).collect()
+        devices.unwrap_or_default().into_iter().map(Gpu::new).collect()
     });
     process.open_outer_sinks();
     fault.inspect(|error| process.outer.recorder().fault(error));

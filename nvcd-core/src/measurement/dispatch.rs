@@ -3,11 +3,11 @@
 use super::activation::activate;
 use super::calls::{LAUNCH_DEPTH, is_inside_launch};
 use super::launch::LaunchInProgress;
-use super::process::{KnownGpu, PROCESS, Process};
+use super::process::{PROCESS, Process};
 use super::{exit, marks};
 use crate::cuda::Context;
 use crate::cuda::events::{Event, LaunchInfo};
-use crate::device::InDriver;
+use crate::device::{Gpu, InDriver};
 use crate::engine::UnmeasuredWork;
 use crate::os;
 use std::cell::Cell;
@@ -23,7 +23,7 @@ thread_local! {
     /// The process's count of subscriptions at this thread's last event.
     static SUBSCRIPTIONS: Cell<u32> = const { Cell::new(0) };
     /// The id of the context that this thread last used, with its GPU.
-    static LAST_CONTEXT: Cell<Option<(u32, &'static KnownGpu)>> = const { Cell::new(None) };
+    static LAST_CONTEXT: Cell<Option<(u32, &'static Gpu)>> = const { Cell::new(None) };
 }
 
 fn replace<T>(slot: &'static LocalKey<Slot<T>>, value: Option<T>) -> Option<T> {
@@ -86,7 +86,7 @@ fn transferring(process: &'static Process, context: Context) {
     if is_inside_launch() || process.gpus.get().is_none() {
         return;
     }
-    let Some(KnownGpu { gpu, .. }) = gpu_of(process, context) else { return };
+    let Some(gpu) = gpu_of(process, context) else { return };
     if gpu.status.capabilities().is_some_and(|it| it.counts_whole_device && it.needs_idle_gpu) {
         // A copy that the driver makes of other copies is kept apart once.
         let in_driver = replace(&TRANSFER, None).unwrap_or_else(|| {
@@ -109,7 +109,7 @@ fn context_ending(process: &Process, context: Context) {
     }
 }
 
-fn gpu_of(process: &'static Process, context: Context) -> Option<&'static KnownGpu> {
+fn gpu_of(process: &'static Process, context: Context) -> Option<&'static Gpu> {
     match LAST_CONTEXT.get() {
         _ if context.is_null() => None,
         Some((id, gpu)) if id == context.id => Some(gpu),

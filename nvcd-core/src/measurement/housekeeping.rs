@@ -45,7 +45,7 @@ fn tick(process: &Process) {
         }
         name_stuck_launch(gpu, process.outer.settings().wait);
     }
-    for measurement in process.nested().iter().chain([&process.outer]) {
+    for measurement in process.nested().as_deref().into_iter().chain([&process.outer]) {
         measurement.recorder().flush();
         if measurement.lifecycle.phase() == Phase::Measuring
             && measurement.recorder().has_broken_sink()

@@ -1,17 +1,15 @@
 //! A launch's way through nvcd, from the driver's entry to its exit.
 
 use super::lifecycle::Phase;
-use super::process::{KnownGpu, Process};
-use super::scope::Measurement;
+use super::process::{Current, Process};
 use super::{exit, marks};
 use crate::cuda::events::LaunchInfo;
-use crate::device::modes::{Admitted, Completion, Launch};
+use crate::device::modes::{Admitted, Completion, DrivenEngine, Launch};
 use crate::device::{Gpu, InDriver, Patience, TrackerGuard};
 use crate::engine::{UnmeasuredWork, Work};
 use crate::record::SeenLaunch;
 use crate::select::Decision;
 use nvcd_records::{Reason, Skip};
-use std::sync::Arc;
 use std::time::Instant;
 
 const REJECTED: Skip = Skip::NotRun(Reason::Borrowed("the driver rejected them"));
@@ -21,11 +19,13 @@ const CAPTURED: Skip =
 /// A launch that is inside the driver.
 pub struct LaunchInProgress {
     gpu: &'static Gpu,
-    measurement: Arc<Measurement>,
+    measurement: Current<'static>,
     seen: SeenLaunch,
     work: Work,
     route: Result<Admitted, Skip>,
     hold: Hold,
+    /// It is not measured, but overlaps work that is, so the engine must hear of it.
+    is_followed: bool,
     closes_window: bool,
 }
 
@@ -36,15 +36,14 @@ enum Hold {
 }
 
 impl LaunchInProgress {
-    pub fn begin(process: &Process, known: &'static KnownGpu, info: &LaunchInfo) -> Self {
-        let (gpu, device) = (&known.gpu, known.gpu.ordinal());
-        let is_captured = process.captures.holds(process.common.driver, info.stream);
-        let (kernel, stack) =
-            (known.kernels.lock().identify(info), marks::stack_of_work(process, device));
+    pub fn begin(process: &'static Process, gpu: &'static Gpu, info: &LaunchInfo) -> Self {
+        let (device, is_captured) =
+            (gpu.ordinal(), process.captures.holds(process.common.driver, info.stream));
+        let stack = marks::stack_of_work(process, device);
         stack.visits.iter().for_each(|visit| _ = visit.devices.insert(device));
 
         let mut tracker = gpu.lock();
-        let measurement = process.current();
+        let (kernel, measurement) = (tracker.kernels.identify(info), process.current());
         let (phase, n) = (measurement.lifecycle.phase(), measurement.recorder().count_launch());
         if !is_captured && !phase.is_exiting() {
             tracker.serve(measurement.assignment_in(phase), Patience::Full);
@@ -63,21 +62,33 @@ impl LaunchInProgress {
             (None, Some(cause)) => Err(Skip::Lost(cause.reason())),
             (None, None) => tracker.admit(&launch).map_err(Skip::Lost),
         };
-        if route.is_err() && !is_captured {
-            tracker.drive(|driven| driven.before_unmeasured(UnmeasuredWork::Launch, &seen.stack));
-        }
+        let stand_clear = |driven: &mut DrivenEngine| {
+            driven.before_unmeasured(UnmeasuredWork::Launch, &seen.stack);
+            !driven.engine.capabilities.needs_idle_gpu
+        };
+        let is_followed =
+            route.is_err() && !is_captured && tracker.drive(stand_clear) == Some(true);
         let hold = if let Ok(Admitted { completion: Completion::UnderSameLock, .. }) = route {
             *gpu.status.lone_launch.lock() = Some((Instant::now(), &kernel.name.text));
             Hold::Lock(tracker)
         } else {
             Hold::Count(gpu.status.enter_driver())
         };
-        Self { gpu, measurement, work: launch.work(), seen, route, hold, closes_window }
+        Self {
+            gpu,
+            measurement,
+            work: launch.work(),
+            seen,
+            route,
+            hold,
+            is_followed,
+            closes_window,
+        }
     }
 
     /// Says whether the program is now to be ended, as `--kill` asks.
     pub fn end(self, succeeded: bool) -> bool {
-        let Self { gpu, measurement, seen, work, route, hold, closes_window } = self;
+        let Self { gpu, measurement, seen, work, route, hold, is_followed, closes_window } = self;
         let recorder = measurement.recorder();
         match &route {
             Ok(_) if succeeded => {}
@@ -92,22 +103,16 @@ impl LaunchInProgress {
                 None
             }
         };
-        match route {
-            Ok(Admitted { id, completion }) => {
-                if completion != Completion::Unneeded {
-                    let mut tracker = held.unwrap_or_else(|| gpu.lock());
-                    tracker.drive(|driven| driven.complete(id, succeeded));
-                    *gpu.status.lone_launch.lock() = None;
-                }
-                exit::stop_before_cuda_does();
+        if let Ok(Admitted { id, completion }) = route {
+            if let Some(mut tracker) = held {
+                tracker.drive(|driven| driven.complete(id, succeeded));
+                *gpu.status.lone_launch.lock() = None;
+            } else if completion == Completion::UnderNewLock {
+                gpu.lock().drive(|driven| driven.complete(id, succeeded));
             }
-            Err(Skip::NotRun(_)) => {}
-            Err(_)
-                if succeeded && gpu.status.capabilities().is_some_and(|it| !it.needs_idle_gpu) =>
-            {
-                gpu.lock().drive(|driven| driven.engine.after_unmeasured(work));
-            }
-            Err(_) => {}
+            exit::stop_before_cuda_does();
+        } else if is_followed && succeeded {
+            gpu.lock().drive(|driven| driven.engine.after_unmeasured(work));
         }
         closes_window && measurement.settings().filters.kill
     }

@@ -3,6 +3,7 @@
 use crate::device::Patience;
 use nvcd_records::Reason;
 use parking_lot::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -67,15 +68,23 @@ impl Phase {
     }
 }
 
-pub struct Lifecycle(Mutex<Phase>);
+pub struct Lifecycle {
+    phase: Mutex<Phase>,
+    /// Follows `phase`, so that a launch need not take its lock.
+    is_measuring: AtomicBool,
+}
 
 impl Lifecycle {
     pub fn new(phase: Phase) -> Self {
-        Self(phase.into())
+        Self { phase: phase.into(), is_measuring: (phase == Phase::Measuring).into() }
     }
 
     pub fn phase(&self) -> Phase {
-        *self.0.lock()
+        if self.is_measuring.load(Ordering::Acquire) {
+            Phase::Measuring
+        } else {
+            *self.phase.lock()
+        }
     }
 
     /// The first cause stands, unless the process is ending.
@@ -87,7 +96,8 @@ impl Lifecycle {
                 .unwrap_or(cause)
         };
         let advance = |to: fn(StopCause) -> Phase| {
-            let mut phase = self.0.lock();
+            let mut phase = self.phase.lock();
+            self.is_measuring.store(false, Ordering::Release);
             *phase = to(cause_in(*phase));
         };
         advance(Phase::Stopping);

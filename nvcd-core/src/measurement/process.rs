@@ -9,10 +9,10 @@ use crate::device::{Busy, Gpu, Patience, TrackerGuard};
 use crate::error::Result;
 use crate::os;
 use crate::regions::{RegionStack, Regions};
-use crate::select::Kernels;
 use nvcd_records::Device;
 use parking_lot::{Mutex, MutexGuard, RwLock};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
@@ -28,9 +28,11 @@ pub struct Process {
     pub common: Common,
     pub captures: Captures,
     /// What the variables ask for. It is set aside while there is a nested one.
-    pub outer: Arc<Measurement>,
+    pub outer: Measurement,
     /// What the program asked for with `nvcd_start`.
     nested: RwLock<Option<Arc<Measurement>>>,
+    /// Follows `nested`, so that a launch need not take its lock.
+    has_nested: AtomicBool,
     /// Held while a nested measurement starts or stops.
     switching: Mutex<()>,
     /// If false, only nested measurements are wanted, and CUPTI is left free between them.
@@ -39,12 +41,23 @@ pub struct Process {
     /// Rises each time that the callbacks are taken up again after a pause.
     subscriptions: AtomicU32,
     /// Set at the first launch, since the driver cannot be asked while it is starting.
-    pub gpus: OnceLock<Vec<KnownGpu>>,
+    pub gpus: OnceLock<Vec<Gpu>>,
 }
 
-pub struct KnownGpu {
-    pub gpu: Gpu,
-    pub kernels: Mutex<Kernels>,
+pub enum Current<'a> {
+    Outer(&'a Measurement),
+    Nested(Arc<Measurement>),
+}
+
+impl Deref for Current<'_> {
+    type Target = Measurement;
+
+    fn deref(&self) -> &Measurement {
+        match self {
+            Self::Outer(outer) => outer,
+            Self::Nested(nested) => nested,
+        }
+    }
 }
 
 impl Process {
@@ -58,7 +71,8 @@ impl Process {
             common,
             captures,
             measures_throughout: outer.lifecycle.phase() == Phase::Measuring,
-            outer: outer.into(),
+            outer,
+            has_nested: AtomicBool::default(),
             nested: RwLock::default(),
             switching: Mutex::default(),
             subscription: Some(subscription).into(),
@@ -73,7 +87,7 @@ impl Process {
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = &Gpu> {
-        self.gpus.get().into_iter().flatten().map(|known| &known.gpu)
+        self.gpus.get().into_iter().flatten()
     }
 
     pub fn devices(&self) -> Vec<Device> {
@@ -81,12 +95,12 @@ impl Process {
     }
 
     /// The measurement that takes the next launch. Ask with the GPU locked to be sure of it.
-    pub fn current(&self) -> Arc<Measurement> {
-        self.nested().unwrap_or_else(|| self.outer.clone())
+    pub fn current(&self) -> Current<'_> {
+        self.nested().map_or(Current::Outer(&self.outer), Current::Nested)
     }
 
     pub fn nested(&self) -> Option<Arc<Measurement>> {
-        self.nested.read().clone()
+        self.has_nested.load(Ordering::Acquire).then(|| self.nested.read().clone())?
     }
 
     pub fn begin_switching(&self) -> MutexGuard<'_, ()> {
@@ -94,7 +108,9 @@ impl Process {
     }
 
     pub fn replace_nested(&self, nested: Option<Arc<Measurement>>) -> Option<Arc<Measurement>> {
-        std::mem::replace(&mut self.nested.write(), nested)
+        let mut slot = self.nested.write();
+        self.has_nested.store(nested.is_some(), Ordering::Release);
+        std::mem::replace(&mut slot, nested)
     }
 
     /// A process that never launches stores nothing until it ends.

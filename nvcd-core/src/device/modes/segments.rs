@@ -94,11 +94,16 @@ impl Mode for Segments {
         if self.has_one_kernel_each && (seen.kernel.is_graph || launch.communicates) {
             return Err("graphs and kernels that communicate are not counted per line".into());
         }
-        if self.open_one(engine, |segment| self.must_end_before(segment, seen)) {
-            // A segment of regions can take the launch all the same, as a shared one.
-            self.cut(engine)
-                .or_else(|why| if self.has_one_kernel_each { Err(why) } else { Ok(()) })?;
+        let try_to_join = |segment: &mut Pending| {
+            (!self.must_end_before(segment, seen)).then(|| self.join(segment, seen))
+        };
+        if let Some(id) = self.open
+            && engine.recorder.with_pending(id, try_to_join).flatten().is_some()
+        {
+            return Ok(Admitted { id, completion: Completion::Unneeded });
         }
+        // A segment of regions that cannot be cut takes the launch all the same, as a shared one.
+        self.cut(engine).or_else(|why| if self.has_one_kernel_each { Err(why) } else { Ok(()) })?;
         let id = self.open.map_or_else(|| self.begin(engine, seen), Ok)?;
         let joined = engine.recorder.with_pending(id, |segment| self.join(segment, seen));
         joined.ok_or_else(|| {
