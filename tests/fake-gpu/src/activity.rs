@@ -10,8 +10,35 @@ struct Tracing {
     buffers:
         Option<(sys::CUpti_BuffersCallbackRequestFunc, sys::CUpti_BuffersCallbackCompleteFunc)>,
     enabled: Vec<u32>,
-    /// The kind, the correlation id, the start and the end.
-    records: Vec<(u32, u32, u64, u64)>,
+    records: Vec<Record>,
+}
+
+struct Record {
+    kind: u32,
+    correlation: u32,
+    name: &'static std::ffi::CStr,
+    shape: [u32; 6],
+    span: (u64, u64),
+}
+
+impl Record {
+    fn as_cupti_gives_it(&self) -> Kernel {
+        let [gridX, gridY, gridZ, blockX, blockY, blockZ] = self.shape.map(|it| it as i32);
+        Kernel {
+            kind: self.kind,
+            correlationId: self.correlation,
+            name: self.name.as_ptr(),
+            start: self.span.0,
+            end: self.span.1,
+            gridX,
+            gridY,
+            gridZ,
+            blockX,
+            blockY,
+            blockZ,
+            ..Default::default()
+        }
+    }
 }
 
 static TRACING: Mutex<Tracing> =
@@ -21,10 +48,16 @@ pub fn is_concurrent() -> bool {
     TRACING.lock().enabled.contains(&sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
 }
 
-pub fn record(correlation: u32, (start, end): (u64, u64)) {
+pub fn record(correlation: u32, kernel: &crate::kernel::Kernel, span: (u64, u64)) {
     let mut tracing = TRACING.lock();
     if let Some(&kind) = tracing.enabled.first() {
-        tracing.records.push((kind, correlation, start, end));
+        tracing.records.push(Record {
+            kind,
+            correlation,
+            name: kernel.function.name,
+            shape: kernel.shape,
+            span,
+        });
     }
 }
 
@@ -52,8 +85,8 @@ exports! {
             let (mut buffer, mut size, mut most) = (std::ptr::null_mut(), 0, 0);
             lend(&mut buffer, &mut size, &mut most);
             let count = tracing.records.len().min(size / size_of::<Kernel>());
-            for (at, (kind, correlationId, start, end)) in tracing.records.drain(..count).enumerate() {
-                buffer.cast::<Kernel>().add(at).write(Kernel { kind, correlationId, start, end, ..Default::default() });
+            for (at, record) in tracing.records.drain(..count).enumerate() {
+                buffer.cast::<Kernel>().add(at).write(record.as_cupti_gives_it());
             }
             take_back(std::ptr::null_mut(), 0, buffer, size, count * size_of::<Kernel>());
         }

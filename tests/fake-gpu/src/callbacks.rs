@@ -26,6 +26,10 @@ pub struct Call {
 }
 
 impl Call {
+    pub fn with<P: ?Sized>(id: u32, params: &P) -> Self {
+        Self { params: std::ptr::from_ref(params).cast(), ..Self::plain(id) }
+    }
+
     pub fn plain(id: u32) -> Self {
         static LAST: AtomicU32 = AtomicU32::new(0);
         Self {
@@ -69,6 +73,20 @@ pub fn around(call: Call, work: impl FnOnce() -> Status) -> Status {
     status
 }
 
+/// An array of words can stand for a struct of parameters that each take up eight bytes.
+pub fn traced<P: ?Sized>(id: u32, params: &P, work: impl FnOnce() -> Status) -> Status {
+    around(Call::with(id, params), work)
+}
+
+pub fn about_node(id: u32, mut node: sys::CUpti_GraphData) {
+    let data = sys::CUpti_ResourceData {
+        context: Context::current().map_or(std::ptr::null_mut(), Context::handle),
+        resourceDescriptor: (&raw mut node).cast(),
+        ..Default::default()
+    };
+    notify(sys::CUPTI_CB_DOMAIN_RESOURCE, id, &data);
+}
+
 pub fn context_ending(context: &Context) {
     let data = sys::CUpti_ResourceData { context: context.handle(), ..Default::default() };
     notify(sys::CUPTI_CB_DOMAIN_RESOURCE, sys::CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, &data);
@@ -109,13 +127,7 @@ exports! {
     }
 
     fn cuptiGetCallbackName(_domain: u32, id: u32, name: &mut *const c_char) {
-        *name = match id {
-            251 => c"cuMemsetD32_v2".as_ptr(),
-            278 => c"cuMemcpyDtoH_v2".as_ptr(),
-            837 => c"cuMemcpyWithAttributesAsync".as_ptr(),
-            _ => return Err(sys::CUPTI_ERROR_INVALID_PARAMETER),
-        };
-        Ok(())
+        crate::names::of_call(id).map(|it| *name = it).ok_or(sys::CUPTI_ERROR_INVALID_PARAMETER)
     }
 
     fn cuptiGetStreamIdEx(_context: usize, stream: usize, _is_per_thread: u8, id: &mut u32) {

@@ -1,6 +1,6 @@
-//! The driver's devices, contexts, memory and events.
+//! The driver's devices and contexts.
 
-use crate::machine::{Context, IS_SHUT_DOWN, IS_STARTED, all_contexts, is_set, is_up};
+use crate::machine::{Context, IS_SHUT_DOWN, IS_STARTED, all_contexts, is_up};
 use crate::settings::{GPUS, Gpu, has_quirk};
 use crate::{Status, callbacks};
 use nvcd_sys::{self as sys, CUcontext};
@@ -88,6 +88,10 @@ exports! {
         Ok(())
     }
 
+    fn cuDeviceGet(device: &mut i32, ordinal: i32) {
+        gpu(ordinal).map(|_| *device = ordinal)
+    }
+
     fn cuDeviceGetCount(count: &mut i32) {
         is_up().map(|()| *count = GPUS.len() as i32)
     }
@@ -165,43 +169,6 @@ exports! {
 
     fn cuCtxSynchronize() {
         Context::current().map(Context::synchronize)
-    }
-
-    fn cuEventCreate(event: &mut *mut Vec<usize>, _flags: u32) {
-        Context::current().map(|_| *event = Box::into_raw(Box::default()))
-    }
-
-    fn cuCtxRecordEvent(context: CUcontext, event: &mut Vec<usize>) {
-        crate::launch::spoil_captures();
-        Context::from(context).map(|context| *event = context.waiting())
-    }
-
-    fn cuEventQuery(event: *const Vec<usize>) {
-        is_up()?;
-        crate::launch::spoil_captures();
-        if (*event).iter().all(|&flag| is_set(flag)) { Ok(()) } else { Err(sys::CUDA_ERROR_NOT_READY) }
-    }
-
-    fn cuMemAlloc_v2(address: &mut *mut c_void, bytes: usize) {
-        Context::current().map(|_| *address = libc::malloc(bytes))
-    }
-
-    fn cuMemAllocHost_v2(address: &mut *mut c_void, bytes: usize) {
-        Context::current().map(|_| *address = libc::malloc(bytes))
-    }
-
-    fn cuMemsetD32_v2(address: *mut u32, value: u32, words: usize) {
-        callbacks::around(callbacks::Call::plain(251), || {
-            std::slice::from_raw_parts_mut(address, words).fill(value);
-            // The driver's own fill kernel.
-            Context::current().map(|context| _ = context.count(crate::counters::Work::of_kernel(1, true)))
-        })
-    }
-
-    fn cuMemcpyDtoH_v2(to: *mut u8, from: *const u8, bytes: usize) {
-        callbacks::around(callbacks::Call::plain(278), || {
-            Context::current().map(Context::synchronize).map(|()| to.copy_from(from, bytes))
-        })
     }
 
     fn cuProfilerStart() {

@@ -9,8 +9,9 @@
 //! - `FAKE_SEED`: goes into the UUIDs, so that tests do not contend for a GPU's lock.
 //! - `FAKE_FAIL`: `call:status` or `call:status:n`, to fail a call from its nth time on.
 //! - `FAKE_QUIRKS`: any of `mps`, `wsl`, `nan`, `drop_first_batch`, `absurd_count`, `no_auto_ranges`,
-//!   `overflow` (once), `slow_decode`, `say_intervals`, `odd_image`, `future_cupti`, `no_lines` and
-//!   `foreign_work`; for a V100, `not_tesla`, `event_overflow`, `event_invalid`, `event_huge` and `cupti10`.
+//!   `overflow` (once), `slow_decode`, `say_intervals`, `odd_image`, `future_cupti`, `no_lines`,
+//!   `foreign_work` and `const_arguments` (a callback cannot change which graph is launched);
+//!   for a V100, `not_tesla`, `event_overflow`, `event_invalid`, `event_huge` and `cupti10`.
 //!
 //! NVML shows a second process while the working directory has a file named `neighbour`.
 #![allow(non_snake_case, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]
@@ -39,21 +40,31 @@ mod activity;
 mod callbacks;
 mod counters;
 mod driver;
+mod graph;
 mod host;
+mod kernel;
 mod launch;
 mod legacy;
 mod machine;
+mod memory;
+mod names;
 mod nvml;
 mod pm;
 mod range;
 mod sass;
 mod settings;
+mod stream;
 
 type Status = Result<(), u32>;
 
 fn violation(rule: &str) -> ! {
     eprintln!("fake GPU: VIOLATION: {rule}");
     std::process::abort()
+}
+
+/// A C array, whose pointer may be null if it is empty.
+unsafe fn slice<'a, T>(start: *const T, count: usize) -> &'a [T] {
+    if count == 0 { &[] } else { std::slice::from_raw_parts(start, count) }
 }
 
 /// The parameters, once their size has been checked.

@@ -107,7 +107,7 @@ impl Context {
 
     /// Like the real one, it waits for ever and spoils any capture.
     pub fn synchronize(&self) {
-        crate::launch::spoil_captures();
+        crate::graph::capture::spoil_all();
         while !self.waiting().is_empty() {
             std::thread::sleep(std::time::Duration::from_millis(1));
         }

@@ -155,7 +155,7 @@ exports! {
     }
 
     fn cuptiPmSamplingStart(params: *mut sys::CUpti_PmSampling_Start_Params) {
-        crate::launch::spoil_captures();
+        crate::graph::capture::spoil_all();
         with(checked(params).pPmSamplingObject, |sampler| {
             require!(sampler.interval > 0 && sampler.stopped_at.take().is_some(), "Start came before SetConfig, or twice");
             (sampler.cursor, sampler.is_first) = (now(), true);
