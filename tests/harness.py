@@ -36,10 +36,12 @@ MODES = [f"{engine} --per {per}" for engine in ENGINES for per in ["launch", "re
 
 # Each one's sources and flags. On a GPU they are all compiled at once, as the tests begin.
 CUDA_PROGRAMS = {
+    "awkward": (["tests/workloads/awkward.cu"], "-rdc=true", "-DDEVICE_SIDE"),
     "known": (["tests/workloads/known.cu"],),
     "linked": (["tests/workloads/known.cu", "tests/workloads/whole_program.cpp"], "-lnvcd"),
     "planted": (["tests/workloads/planted.cu"], "-lineinfo"),
     "regions": (["examples/regions.cu"], "-lnvcd", "-cudart=shared"),
+    "updates": (["tests/workloads/updates.cu"],),
 }
 
 
@@ -114,6 +116,16 @@ def scene_program():
 def scene(steps):
     """The command that plays these steps. tests/programs/scene.c lists them."""
     return [scene_program(), *(shlex.split(steps) if isinstance(steps, str) else steps)]
+
+
+@cache
+def graphs_program():
+    return c_program("tests/programs/graphs.c")
+
+
+def graphs(steps):
+    """The command that plays these steps. tests/programs/graphs.c lists them."""
+    return [graphs_program(), *steps.split()]
 
 
 def shell_line(command):
@@ -208,8 +220,8 @@ class Machine:
         env = {"BENCH_EVENTS": events, "NVCD_OUTPUT": "run", "LD_PRELOAD": preload} | env
         return self.run(program, status, **env)
 
-    def rows(self, by="kernel", run="run"):
-        report = self.run(["nvcd-report", run, "--by", by, "--format", "csv"])
+    def rows(self, by="kernel", run="run", flags=""):
+        report = self.run(["nvcd-report", run, "--by", by, "--format", "csv", *flags.split()])
         return list(csv.DictReader(io.StringIO(report.out)))
 
     def report(self, by="kernel", run="run"):
