@@ -39,6 +39,11 @@ impl Reading {
             (Some(value), doubt) => Ok((value, doubt)),
         }
     }
+
+    /// Why the value at a position is only a stand-in, if it is one.
+    pub(crate) fn stand_in(&self, position: usize) -> Option<&Reason> {
+        self.doubts.iter().find(|it| it.stand_in && it.concerns(position)).map(|it| &it.reason)
+    }
 }
 
 /// Instructions of one function that come from one file.

@@ -43,6 +43,9 @@ pub fn scaled_total(
         };
         if !of_stratum.is_same_in_all(runs) {
             estimate.estimated("the program's runs launched different kernels");
+        } else if let Some(why) = sums.and_then(CounterSums::ignored_stand_in) {
+            estimate
+                .estimated(format!("from some of the launches, without rougher values ({why})"));
         } else if seen < all {
             estimate
                 .estimated(format!("from some of the launches: {}", why_unread(of_stratum, index)));

@@ -39,6 +39,10 @@ pub struct CounterSums {
     pub doubt: Option<Box<Doubt>>,
     /// Why a reading had no value for this counter.
     pub gap: Option<Reason>,
+    /// Why a reading had only a stand-in for this counter.
+    stand_in: Option<Reason>,
+    /// Whether some value was not a stand-in. The sums then hold only such values.
+    has_real: bool,
 }
 
 impl StratumSums {
@@ -70,6 +74,9 @@ impl StratumSums {
             match reading.value(position) {
                 Err(gap) => _ = sums.gap.get_or_insert(gap),
                 Ok((value, doubt)) => {
+                    if !sums.admit(reading.stand_in(position)) {
+                        continue;
+                    }
                     sums.add(plan.counters[counter].combine, value, launches, weight);
                     if doubt.map(|new| new.quality) > sums.doubt.as_ref().map(|old| old.quality) {
                         sums.doubt = doubt.cloned().map(Box::new);
@@ -81,6 +88,24 @@ impl StratumSums {
 }
 
 impl CounterSums {
+    /// Whether a value belongs in the sums. The first real one empties them of stand-ins.
+    fn admit(&mut self, stand_in: Option<&Reason>) -> bool {
+        match stand_in {
+            Some(reason) => _ = self.stand_in.get_or_insert_with(|| reason.clone()),
+            None if !self.has_real => {
+                let (gap, stand_in) = (self.gap.take(), self.stand_in.take());
+                *self = Self { gap, stand_in, has_real: true, ..Self::default() };
+            }
+            None => {}
+        }
+        stand_in.is_none() || !self.has_real
+    }
+
+    /// Why some values were stand-ins, if the sums leave those out.
+    pub fn ignored_stand_in(&self) -> Option<&Reason> {
+        self.stand_in.as_ref().filter(|_| self.has_real)
+    }
+
     fn add(&mut self, combine: Combine, value: f64, launches: u64, weight: f64) {
         self.total = match combine {
             Combine::Sum => self.total + value,
