@@ -3,7 +3,7 @@
 use crate::folder::Folder;
 use nvcd_core::os;
 use nvcd_records::table::{self, Style};
-use nvcd_records::{By, ReadError, Run};
+use nvcd_records::{By, GraphView, ReadError, Run};
 
 const ROWS: usize = 25;
 
@@ -19,7 +19,11 @@ pub fn report(folder: &Folder, only_pass: Option<u32>) -> bool {
         return own().is_ok_and(|run| run.is_complete());
     }
     // A job array's other tasks may still be running.
-    let run = if only_pass.is_some() { own() } else { Run::read(&folder.path, By::Kernel) };
+    let run = if only_pass.is_some() {
+        own()
+    } else {
+        Run::read_as(&folder.path, By::Kernel, GraphView::Nodes)
+    };
     match &run {
         Err(ReadError::NoRecords(_)) => os::say(
             "nothing was recorded, since the hook never loaded. Either the program never started CUDA, or it ran where \

@@ -91,13 +91,25 @@ pub fn labels(rows: &[Row], style: &Style) -> Vec<Column> {
         Column::new("launch", ColumnKind::Number, rows, |row| {
             shown(row.launch.as_ref().map(|it| it.n))
         }),
+        Column::new("node", ColumnKind::Number, rows, |row| {
+            shown(row.launch.as_ref().and_then(|it| it.node).map(u64::from))
+        }),
         Column::new("region", ColumnKind::Name, rows, |row| printable(&row.region)),
+        graph_column(rows, |row| &row.graph),
         Column::new("kernel", ColumnKind::Name, rows, |row| style.kernel(&row.kernel)),
         Column::new("where", ColumnKind::Name, rows, |row| {
             row.source.as_ref().map_or(String::new(), place)
         }),
     ];
     all.into_iter().filter(Column::is_used).collect()
+}
+
+/// Under its heading, `graph 1` needs only its number.
+pub fn graph_column<T>(items: &[T], graph: impl Fn(&T) -> &Option<String>) -> Column {
+    Column::new("graph", ColumnKind::Name, items, |item| {
+        let name = graph(item).as_deref().unwrap_or_default();
+        printable(name.strip_prefix("graph ").unwrap_or(name))
+    })
 }
 
 pub fn place(source: &SourcePlace) -> String {

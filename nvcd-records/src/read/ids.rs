@@ -58,7 +58,12 @@ impl<P: Clone, K: Clone, R: Clone + Default> IdTable<P, K, R> {
 
     /// Work that was measured per region has no kernel.
     pub fn kernel(&self, id: Option<u32>) -> Result<Option<K>, Contradiction> {
-        id.map(|id| self.kernels.get(&id).cloned().ok_or(UNDEFINED)).transpose()
+        id.map(|id| self.graph(id)).transpose()
+    }
+
+    /// Graphs are defined among the kernels.
+    pub fn graph(&self, id: u32) -> Result<K, Contradiction> {
+        self.kernels.get(&id).cloned().ok_or(UNDEFINED)
     }
 
     pub fn region(&self, id: u32) -> Result<R, Contradiction> {

@@ -4,10 +4,12 @@ mod error;
 mod folder;
 mod ids;
 mod records;
+mod view;
 mod walk;
 
 pub use error::ReadError;
 pub use folder::{is_baseline, record_files};
 pub(crate) use ids::{Contradiction, IdTable};
 pub use records::{Damage, Records, read_header};
+pub use view::GraphView;
 pub use walk::{Item, NamedWork, Walk};

@@ -3,8 +3,10 @@
 use super::error::ReadError;
 use super::ids::{Contradiction, IdTable};
 use super::records::Records;
-use crate::format::{Part, Plan, ROOT_REGION, Reading, Record, Shape};
+use super::view::GraphView;
+use crate::format::{Launch, NodeCover, Part, Plan, ROOT_REGION, Reading, Record, Shape};
 use crate::names;
+use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::path::Path;
 use std::rc::Rc;
@@ -29,6 +31,8 @@ pub struct NamedWork {
     /// The kernel's demangled and mangled names are both empty in a run measured per region.
     pub kernel: Rc<str>,
     pub mangled: Rc<str>,
+    /// For a kernel in a graph, the graph's name and the kernel's place in it.
+    pub node: Option<(Rc<str>, u32)>,
     pub launches: u64,
     pub adopted: u64,
     pub shape: Shape,
@@ -47,14 +51,19 @@ pub struct Walk {
     /// A region is kept as its path.
     ids: IdTable<Rc<Plan>, KernelNames, Rc<str>>,
     ready: VecDeque<Item>,
+    view: GraphView,
+    /// For each graph, the latest replay that has given a node.
+    split_until: FxHashMap<u32, u64>,
 }
 
 impl Walk {
-    pub fn open(file: &Path) -> Result<Self, ReadError> {
+    pub fn open(file: &Path, view: GraphView) -> Result<Self, ReadError> {
         Ok(Self {
             records: Records::open(file)?.0,
             ids: IdTable::default(),
             ready: VecDeque::new(),
+            view,
+            split_until: FxHashMap::default(),
         })
     }
 
@@ -78,10 +87,15 @@ impl Walk {
                 let path = if parent == ROOT_REGION { name } else { format!("{around}/{name}") };
                 self.ids.define_region(id, path.into());
             }
-            Record::Launch(it) => {
-                let work = self.work(it.n, it.plan, Some(it.kernel), &it.part(), it.reading)?;
-                let (shape, context, stream) = (it.shape, it.context, it.stream);
-                self.ready.push_back(Item::Work(NamedWork { shape, context, stream, ..work }));
+            Record::Launch(it) if !self.was_given_as_nodes(&it) => {
+                self.ready.push_back(Item::Work(self.launch(it)?));
+            }
+            Record::Node(it) if self.view == GraphView::Nodes => {
+                let node = Some((self.ids.graph(it.graph)?.0, it.index));
+                let work = NamedWork { node, ..self.launch(it.launch)? };
+                let until = self.split_until.entry(it.graph).or_default();
+                *until = work.n.max(*until);
+                self.ready.push_back(Item::Work(work));
             }
             Record::Segment(mut it) => {
                 it.reading.doubts.extend(it.doubt());
@@ -101,6 +115,17 @@ impl Walk {
         Ok(())
     }
 
+    /// A replay's nodes are stored before it. One that had none stands for itself.
+    fn was_given_as_nodes(&self, replay: &Launch) -> bool {
+        replay.nodes == Some(NodeCover::Read)
+            && self.split_until.get(&replay.kernel).is_some_and(|&until| until >= replay.n)
+    }
+
+    fn launch(&self, it: Launch) -> Result<NamedWork, Contradiction> {
+        let work = self.work(it.n, it.plan, Some(it.kernel), &it.part(), it.reading)?;
+        Ok(NamedWork { shape: it.shape, context: it.context, stream: it.stream, ..work })
+    }
+
     fn work(
         &self,
         n: u64,
@@ -116,6 +141,7 @@ impl Walk {
             region: self.ids.region(part.region)?,
             kernel,
             mangled,
+            node: None,
             launches: part.launches,
             adopted: part.adopted,
             shape: Shape::default(),

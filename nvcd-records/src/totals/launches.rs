@@ -21,8 +21,8 @@ struct Sorted {
     waiting: VecDeque<NamedWork>,
 }
 
-fn order(work: &NamedWork) -> (u64, bool) {
-    (work.n, work.launches > 0)
+fn order(work: &NamedWork) -> (u64, bool, Option<u32>) {
+    (work.n, work.launches > 0, work.node.as_ref().map(|&(_, index)| index))
 }
 
 impl Sorted {
@@ -61,7 +61,8 @@ pub fn each_launch<E: From<ReadError>>(
         let open = |&at: &usize| {
             let has_empties = at == passes[0] && run.headers[at].per == Per::Region;
             let (window, waiting) = (DISORDER.div_ceil(passes.len()), VecDeque::new());
-            Ok(Sorted { walk: Walk::open(&run.files[at])?, has_empties, window, waiting })
+            let walk = Walk::open(&run.files[at], run.tally.view())?;
+            Ok(Sorted { walk, has_empties, window, waiting })
         };
         let mut files: Vec<Sorted> = passes.iter().map(open).collect::<Result<_, ReadError>>()?;
         let mut evaluators = FxHashMap::default();
@@ -111,6 +112,7 @@ fn row(run: &Run, process: usize, work: &NamedWork, readings: &[Reading]) -> Row
         rank: header.rank,
         launch: Some(LaunchDetails {
             n,
+            node: work.node.as_ref().map(|&(_, index)| index),
             pid,
             device,
             context,
@@ -121,6 +123,7 @@ fn row(run: &Run, process: usize, work: &NamedWork, readings: &[Reading]) -> Row
             mangled,
         }),
         region: work.region.to_string(),
+        graph: work.node.as_ref().map(|(graph, _)| graph.to_string()),
         kernel: work.kernel.to_string(),
         launches: work.launches,
         adopted: work.adopted,
@@ -141,6 +144,7 @@ fn next_joined(files: &mut [Sorted]) -> Result<Option<(NamedWork, Vec<Reading>)>
     let is_same = |it: &NamedWork| {
         (it.n, &it.mangled, &it.region, it.shape, it.launches, &it.plan.groups)
             == (work.n, &work.mangled, &work.region, work.shape, work.launches, &work.plan.groups)
+            && it.node == work.node
     };
     for file in files[at + 1..].iter_mut().filter(|file| file.waiting.front().is_some_and(is_same))
     {

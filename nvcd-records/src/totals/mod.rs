@@ -3,8 +3,11 @@
 mod accounts;
 mod estimate;
 mod evaluator;
+mod graphs;
+mod labels;
 mod launches;
 mod metrics;
+mod row_sums;
 mod rows;
 mod run;
 mod scale;

@@ -14,6 +14,9 @@ pub struct Row {
     #[serde(flatten)]
     pub source: Option<SourcePlace>,
     pub region: String,
+    /// The graph that the kernel is a node of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub graph: Option<String>,
     pub kernel: String,
     pub launches: u64,
     /// How many of the measured launches came from a thread with no region of its own.
@@ -55,6 +58,9 @@ pub struct LaunchDetails {
     /// The launch's number in its process.
     #[serde(rename = "launch")]
     pub n: u64,
+    /// For a kernel in a graph, its place among the graph's. `n` is then the replay's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<u32>,
     pub pid: u32,
     /// The device's UUID.
     pub device: Rc<str>,

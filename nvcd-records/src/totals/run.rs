@@ -2,7 +2,7 @@
 
 use super::tally::{By, FileIds, Tally};
 use crate::format::{Header, Record};
-use crate::read::{Damage, ReadError, Records, read_header, record_files};
+use crate::read::{Damage, GraphView, ReadError, Records, read_header, record_files};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -16,9 +16,13 @@ pub struct Run {
 }
 
 impl Run {
-    /// Reads a run's folder, or one of its files.
+    /// Reads a run's folder, or one of its files, with its graphs whole.
     pub fn read(path: &Path, by: By) -> Result<Self, ReadError> {
-        let mut run = Self::read_part(path, by, |_| true)?;
+        Self::read_as(path, by, GraphView::Whole)
+    }
+
+    pub fn read_as(path: &Path, by: By, view: GraphView) -> Result<Self, ReadError> {
+        let mut run = Self::read_into(Tally::new(by, view), path, |_| true)?;
         run.note_absent_passes();
         Ok(run)
     }
@@ -27,6 +31,14 @@ impl Run {
     pub fn read_part(
         path: &Path,
         by: By,
+        is_wanted: impl Fn(&Header) -> bool,
+    ) -> Result<Self, ReadError> {
+        Self::read_into(Tally::new(by, GraphView::Whole), path, is_wanted)
+    }
+
+    fn read_into(
+        tally: Tally,
+        path: &Path,
         is_wanted: impl Fn(&Header) -> bool,
     ) -> Result<Self, ReadError> {
         let mut files: Vec<(Header, PathBuf)> = Vec::new();
@@ -48,8 +60,7 @@ impl Run {
         files.sort_by_key(|(header, _)| (header.pass, header.rank, header.pid));
 
         let problems = headless.iter().map(ToString::to_string).collect();
-        let mut run =
-            Self { headers: Vec::new(), files: Vec::new(), tally: Tally::new(by), problems };
+        let mut run = Self { headers: Vec::new(), files: Vec::new(), tally, problems };
         let mut unknown_kinds = BTreeSet::new();
         for (header, file) in files {
             let (mut ids, (mut records, _)) = (FileIds::default(), Records::open(&file)?);
@@ -60,6 +71,7 @@ impl Run {
                 }
                 next = records.next_record()?;
             }
+            run.tally.finish(ids);
             unknown_kinds.append(&mut records.unknown_kinds);
             run.note_damage(&file, records.damage);
             run.headers.push(header);

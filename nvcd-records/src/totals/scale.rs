@@ -6,6 +6,9 @@ use super::stratum::{CounterSums, Stratum, StratumSums};
 use crate::format::{Combine, Reason};
 use rustc_hash::FxHashMap;
 
+const FROM_OTHER_REGIONS: &str =
+    "from the graph's replays in other regions, since this kernel was not read in this one";
+
 fn sums_of(of_stratum: &StratumSums, index: usize) -> Option<&CounterSums> {
     of_stratum.counters.get(index).filter(|sums| sums.readings > 0)
 }
@@ -23,10 +26,10 @@ pub fn scaled_total(
     runs: usize,
 ) -> Estimate {
     // Per subject, the sum and the threads behind it: these stand in for a shape that was never read.
-    let mut per_thread = FxHashMap::<u32, (f64, f64)>::default();
+    let mut per_thread = FxHashMap::<_, (f64, f64)>::default();
     for (stratum, of_stratum) in strata {
         if let Some(sums) = sums_of(of_stratum, index) {
-            let pool = per_thread.entry(stratum.subject).or_default();
+            let pool = per_thread.entry((stratum.graph, stratum.subject)).or_default();
             *pool = (pool.0 + sums.total, pool.1 + sums.launches as f64 * stratum.shape.threads());
         }
     }
@@ -38,19 +41,25 @@ pub fn scaled_total(
         let all = of_stratum.launches();
         let sums = sums_of(of_stratum, index);
         let seen = sums.map_or(0, |sums| sums.launches);
-        let Some((pool, threads)) = per_thread.get(&stratum.subject) else {
+        let is_borrowed = sums.is_some_and(|sums| sums.is_borrowed);
+        // Each run of the program reads the duration, so `seen` alone can hide unread nodes.
+        let has_unread_nodes = stratum.graph.is_some() && of_stratum.gap.is_some();
+        let Some((pool, threads)) = per_thread.get(&(stratum.graph, stratum.subject)) else {
             return Estimate::missing(why_unread(of_stratum, index));
         };
         if !of_stratum.is_same_in_all(runs) {
             estimate.estimated("the program's runs launched different kernels");
+        } else if is_borrowed {
+            estimate.estimated(FROM_OTHER_REGIONS);
         } else if let Some(why) = sums.and_then(CounterSums::ignored_stand_in) {
             estimate
                 .estimated(format!("from some of the launches, without rougher values ({why})"));
-        } else if seen < all {
+        } else if seen < all || has_unread_nodes {
             estimate
                 .estimated(format!("from some of the launches: {}", why_unread(of_stratum, index)));
         }
-        (covered, launches) = (covered + seen.min(all) as f64, launches + all as f64);
+        let read_here = if is_borrowed { 0 } else { seen.min(all) };
+        (covered, launches) = (covered + read_here as f64, launches + all as f64);
         let variance =
             sums.filter(|_| how == Combine::Sum).and_then(|sums| sums.variance_when_scaled(all));
         estimate.variance = estimate.variance.zip(variance).map(|(a, b)| a + b);

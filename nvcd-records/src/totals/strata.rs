@@ -38,6 +38,26 @@ impl Totals {
         sums.gap.get_or_insert_with(|| why.clone());
     }
 
+    pub(crate) fn merge(&mut self, other: Self, plans: &[Plan]) {
+        self.unplanned.merge(other.unplanned, &[]);
+        for (stratum, sums) in other.strata {
+            self.strata.entry(stratum).or_default().merge(sums, &plans[stratum.plan].counters);
+        }
+    }
+
+    /// These totals, in which a graph's kernel that was never read takes its readings from `all`.
+    ///
+    /// Few replays are measured by node, so most regions that replay a graph have no reading.
+    pub(crate) fn filled_from(&self, all: &Self) -> Self {
+        let mut filled = self.clone();
+        for (stratum, sums) in &mut filled.strata {
+            if let Some(elsewhere) = all.strata.get(stratum) {
+                sums.borrow_from(elsewhere);
+            }
+        }
+        filled
+    }
+
     pub fn launches(&self) -> u64 {
         self.strata
             .values()

@@ -1,20 +1,32 @@
 //! The running sums for launches that are alike.
 
-use crate::format::{Combine, DURATION, Doubt, Plan, Reading, Reason, Shape};
+use crate::format::{Combine, Counter, DURATION, Doubt, Plan, Reading, Reason, Shape};
+use std::hash::{Hash, Hasher};
 
 /// Launches that are expected to be alike, so that some can stand for the rest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stratum {
     /// An index into the plans that are given to `Totals::values`.
     pub plan: usize,
     /// The kernel, or per region the region.
     pub subject: u32,
     pub shape: Shape,
+    /// The graph that the kernel is a node of.
+    pub(crate) graph: Option<u32>,
+}
+
+/// Strata are added up in the order of their hashes. Work outside graphs hashes without `graph`, so
+/// that a stored run's totals stay the same to the last digit.
+impl Hash for Stratum {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.plan, self.subject, self.shape).hash(state);
+        self.graph.inspect(|graph| graph.hash(state));
+    }
 }
 
 impl Stratum {
     pub fn new(plan: usize, kernel: Option<u32>, region: u32, shape: Shape) -> Self {
-        Self { plan, subject: kernel.unwrap_or(region), shape }
+        Self { plan, subject: kernel.unwrap_or(region), shape, graph: None }
     }
 }
 
@@ -43,6 +55,8 @@ pub struct CounterSums {
     stand_in: Option<Reason>,
     /// Whether some value was not a stand-in. The sums then hold only such values.
     has_real: bool,
+    /// Whether the readings are those of like launches in other rows.
+    pub is_borrowed: bool,
 }
 
 impl StratumSums {
@@ -64,7 +78,7 @@ impl StratumSums {
 
     pub fn add(&mut self, plan: &Plan, launches: u64, reading: &Reading) {
         let Some(group) = plan.groups.get(reading.group) else { return };
-        self.counters.resize_with(plan.counters.len(), CounterSums::default);
+        self.make_room(plan.counters.len());
         let value_at = |position: usize| reading.values.get(position).copied().flatten();
         let duration = group.iter().position(|&counter| plan.counters[counter].name == DURATION);
         let weight = duration.and_then(value_at).unwrap_or(1.0).max(1.0);
@@ -78,12 +92,34 @@ impl StratumSums {
                         continue;
                     }
                     sums.add(plan.counters[counter].combine, value, launches, weight);
-                    if doubt.map(|new| new.quality) > sums.doubt.as_ref().map(|old| old.quality) {
-                        sums.doubt = doubt.cloned().map(Box::new);
-                    }
+                    sums.note_doubt(doubt);
                 }
             }
         }
+    }
+
+    /// `counters` are those of the plan that both were read under.
+    pub fn merge(&mut self, other: Self, counters: &[Counter]) {
+        other.launches.into_iter().for_each(|(pass, launches)| self.count(pass, launches));
+        self.gap = self.gap.take().or(other.gap);
+        self.make_room(other.counters.len());
+        for ((own, other), counter) in self.counters.iter_mut().zip(other.counters).zip(counters) {
+            own.merge(other, counter.combine);
+        }
+    }
+
+    /// Takes the readings of `elsewhere` for each counter that has none here.
+    pub fn borrow_from(&mut self, elsewhere: &Self) {
+        self.make_room(elsewhere.counters.len());
+        for (own, other) in self.counters.iter_mut().zip(&elsewhere.counters) {
+            if own.readings == 0 && own.gap.is_none() {
+                *own = CounterSums { is_borrowed: true, ..other.clone() };
+            }
+        }
+    }
+
+    fn make_room(&mut self, counters: usize) {
+        self.counters.resize_with(self.counters.len().max(counters), CounterSums::default);
     }
 }
 
@@ -106,14 +142,38 @@ impl CounterSums {
         self.stand_in.as_ref().filter(|_| self.has_real)
     }
 
-    fn add(&mut self, combine: Combine, value: f64, launches: u64, weight: f64) {
+    fn note_doubt(&mut self, doubt: Option<&Doubt>) {
+        if doubt.map(|new| new.quality) > self.doubt.as_ref().map(|old| old.quality) {
+            self.doubt = doubt.cloned().map(Box::new);
+        }
+    }
+
+    fn add_to_total(&mut self, combine: Combine, part: f64) {
         self.total = match combine {
-            Combine::Sum => self.total + value,
-            Combine::Min | Combine::Max if self.readings == 0 => value,
-            Combine::Min => self.total.min(value),
-            Combine::Max => self.total.max(value),
-            Combine::Peak | Combine::Ratio => self.total + value * weight,
+            Combine::Min | Combine::Max if self.readings == 0 => part,
+            Combine::Min => self.total.min(part),
+            Combine::Max => self.total.max(part),
+            Combine::Sum | Combine::Peak | Combine::Ratio => self.total + part,
         };
+    }
+
+    fn merge(&mut self, mut other: Self, combine: Combine) {
+        self.gap = self.gap.take().or(other.gap.take());
+        self.stand_in = self.stand_in.take().or(other.stand_in.clone());
+        if other.readings == 0 || !self.admit(other.stand_in.as_ref().filter(|_| !other.has_real)) {
+            return;
+        }
+        self.add_to_total(combine, other.total);
+        self.note_doubt(other.doubt.as_deref());
+        self.squares += other.squares;
+        self.weight += other.weight;
+        self.readings += other.readings;
+        self.launches = self.launches.saturating_add(other.launches);
+    }
+
+    fn add(&mut self, combine: Combine, value: f64, launches: u64, weight: f64) {
+        let is_mean = matches!(combine, Combine::Peak | Combine::Ratio);
+        self.add_to_total(combine, if is_mean { value * weight } else { value });
         self.squares += value * value / launches.max(1) as f64;
         self.weight += weight;
         self.readings += 1;
@@ -123,6 +183,9 @@ impl CounterSums {
     /// The variance of a sum that is scaled up to `all` launches. One reading shows no spread.
     pub fn variance_when_scaled(&self, all: u64) -> Option<f64> {
         let (seen, all) = (self.launches as f64, all as f64);
+        if self.is_borrowed {
+            return None;
+        }
         if seen >= all {
             return Some(0.0);
         }

@@ -1,15 +1,22 @@
 //! Sorts the records of any number of processes into rows.
 
 use super::accounts::Accounts;
+use super::graphs::{HeldGraphs, Role};
+use super::labels::Labels;
+use super::row_sums::{RowKey, RowSums, SumsByRow};
 use super::rows::{Row, Value};
 use super::strata::Totals;
 use super::stratum::Stratum;
-use crate::format::{Header, Part, Plan, ROOT_REGION, Reading, Record, Shape, Skip, Skipped};
+use crate::format::{
+    Header, Launch, Node, NodeCover, Part, Plan, ROOT_REGION, Reading, Record, Shape, Skip, Skipped,
+};
 use crate::names;
-use crate::read::{Contradiction, IdTable};
+use crate::read::{Contradiction, GraphView, IdTable};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+
+const NODES_SAMPLED: &str = "only some of the graph's replays were measured kernel by kernel";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum By {
@@ -26,46 +33,19 @@ pub struct FileIds {
     pass: u32,
     ids: IdTable<usize, u32, u32>,
     launches: u64,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-struct RowKey {
-    rank: Option<u32>,
-    region: u32,
-    kernel: Option<u32>,
-}
-
-#[derive(Default)]
-struct RowSums {
-    totals: Totals,
-    adopted: u64,
-    has_filtered: bool,
-}
-
-#[derive(Default)]
-struct Interner {
-    ids: FxHashMap<String, u32>,
-    texts: Vec<String>,
-}
-
-impl Interner {
-    fn id(&mut self, text: String) -> u32 {
-        *self.ids.entry(text).or_insert_with_key(|text| {
-            self.texts.push(text.clone());
-            self.texts.len() as u32 - 1
-        })
-    }
+    graphs: HeldGraphs,
 }
 
 #[derive(Default)]
 pub struct Tally {
     by: By,
+    view: GraphView,
     plans: Vec<Plan>,
-    names: Interner,
-    /// Each region's parent and name. Its id is the index plus one, since the root has no entry.
-    regions: Vec<(u32, u32)>,
-    region_ids: FxHashMap<(u32, u32), u32>,
-    sums: FxHashMap<RowKey, RowSums>,
+    labels: Labels,
+    sums: SumsByRow,
+    /// Every node's reading, whatever its region, by the rank that rows have.
+    read_nodes: FxHashMap<Option<u32>, Totals>,
+    has_nodes: bool,
     whole: Totals,
     passes: BTreeSet<u32>,
     pub accounts: Accounts,
@@ -74,8 +54,17 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(by: By) -> Self {
-        Self { by, ..Self::default() }
+    pub fn new(by: By, view: GraphView) -> Self {
+        Self { by, view, ..Self::default() }
+    }
+
+    pub fn view(&self) -> GraphView {
+        self.view
+    }
+
+    /// Whether some kernel in a graph has a reading, be it shown in this view or not.
+    pub fn has_nodes(&self) -> bool {
+        self.has_nodes
     }
 
     /// A plan for each distinct way in which devices were measured.
@@ -98,24 +87,22 @@ impl Tally {
             Record::Header(header) => self.begin(file, header),
             Record::Plan(plan) => file.ids.define_plan(plan, || self.plan_index(plan))?,
             Record::Kernel { id, name } => {
-                file.ids.define_kernel(*id, self.names.id(names::demangle(name)));
+                file.ids.define_kernel(*id, self.labels.text_id(names::demangle(name)));
             }
             Record::Region { id, parent, name } => {
-                let place = (file.ids.region(*parent)?, self.names.id(name.clone()));
-                let own = *self.region_ids.entry(place).or_insert_with(|| {
-                    self.regions.push(place);
-                    self.regions.len() as u32
-                });
+                let own = self.labels.region_id(file.ids.region(*parent)?, name.clone());
                 file.ids.define_region(*id, own);
             }
             Record::Launch(launch) => {
                 let kernel = file.ids.kernel(Some(launch.kernel))?;
-                let work = MeasuredWork { plan: launch.plan, kernel, shape: launch.shape };
+                let role = self.role(kernel, launch.nodes);
+                let work = MeasuredWork { plan: launch.plan, kernel, shape: launch.shape, role };
                 self.add_reading(file, work, &[launch.part()], &launch.reading)?;
             }
             Record::Segment(segment) => {
                 let kernel = file.ids.kernel(segment.kernel)?;
-                let work = MeasuredWork { plan: segment.plan, kernel, shape: Shape::default() };
+                let (shape, role) = (Shape::default(), Role::Plain);
+                let work = MeasuredWork { plan: segment.plan, kernel, shape, role };
                 let mut reading = Cow::Borrowed(&segment.reading);
                 if let Some(doubt) = segment.doubt() {
                     reading.to_mut().doubts.push(doubt);
@@ -123,11 +110,14 @@ impl Tally {
                 self.add_reading(file, work, &segment.parts, &reading)?;
             }
             Record::Empty { region, .. } => self.add_empty(file, file.ids.region(*region)?),
-            Record::Skipped(skipped) => self.add_skipped(file, skipped)?,
+            Record::Skipped(skipped) => self.add_skipped(file, skipped, None)?,
+            Record::Node(node) => self.add_node(file, node)?,
+            Record::SkippedNodes(it) => {
+                self.add_skipped(file, &it.skipped, Some(file.ids.graph(it.graph)?))?;
+            }
             Record::Note(note) if !self.notes.contains(note) => self.notes.push(note.clone()),
             Record::Fault(fault) if !self.faults.contains(fault) => self.faults.push(fault.clone()),
             Record::Note(_) | Record::Fault(_) | Record::Sample { .. } => {}
-            Record::Node(_) | Record::SkippedNodes(_) => {}
             Record::End { launches } => {
                 if let Some(unrecorded @ 1..) = launches.checked_sub(file.launches) {
                     self.accounts.add(unrecorded, Some(&Skip::Lost("they have no record".into())));
@@ -135,6 +125,20 @@ impl Tally {
             }
         }
         Ok(())
+    }
+
+    /// Ends a file. In the node view, its graphs are in no row until then.
+    pub fn finish(&mut self, file: FileIds) {
+        for (key, row) in file.graphs.into_shown().flatten() {
+            self.sums.entry(key).or_default().merge(row, &self.plans);
+        }
+    }
+
+    fn role(&self, kernel: Option<u32>, nodes: Option<NodeCover>) -> Role {
+        match (self.view, kernel, nodes) {
+            (GraphView::Nodes, Some(graph), Some(_)) => Role::ReplayOf(graph),
+            _ => Role::Plain,
+        }
     }
 
     fn begin(&mut self, file: &mut FileIds, header: &Header) {
@@ -165,7 +169,7 @@ impl Tally {
         let mut targets: Vec<(RowKey, Part)> = Vec::new();
         for part in parts {
             let region = file.ids.region(part.region)?;
-            for key in self.keys(file, region, work.kernel) {
+            for key in self.keys(file, region, work.role.graph(), work.kernel) {
                 match targets.iter_mut().find(|target| target.0 == key) {
                     Some((_, sum)) => {
                         sum.launches = sum.launches.saturating_add(part.launches);
@@ -175,17 +179,23 @@ impl Tally {
                 }
             }
         }
+        let sums = file.graphs.sums_for(work.role).unwrap_or(&mut self.sums);
         for (key, part) in targets {
-            let stratum = Stratum::new(plan, work.kernel, part.region, work.shape);
-            let row = self.sums.entry(key).or_default();
+            let (row, stratum) = (sums.entry(key).or_default(), work.stratum(plan, part.region));
             row.totals.add(stratum, &self.plans[plan], file.pass, part.launches, reading);
             if self.passes.first() == Some(&file.pass) {
                 row.adopted = row.adopted.saturating_add(part.adopted);
             }
         }
+        if let Some(graph) = work.role.graph() {
+            // The total and the accounts have the node's replay.
+            file.graphs.note_read_node(graph);
+            let all = self.read_nodes.entry(self.rank(file)).or_default();
+            all.add(work.stratum(plan, ROOT_REGION), &self.plans[plan], file.pass, 1, reading);
+            return Ok(());
+        }
         if let Some(first) = parts.first() {
-            let stratum =
-                Stratum::new(plan, work.kernel, file.ids.region(first.region)?, work.shape);
+            let stratum = work.stratum(plan, file.ids.region(first.region)?);
             let launches = parts.iter().fold(0u64, |sum, part| sum.saturating_add(part.launches));
             self.whole.add(stratum, &self.plans[plan], file.pass, launches, reading);
         }
@@ -193,22 +203,59 @@ impl Tally {
         Ok(())
     }
 
-    fn add_skipped(&mut self, file: &mut FileIds, skipped: &Skipped) -> Result<(), Contradiction> {
+    /// Both views check a node, so that they agree on whether a run is damaged.
+    fn add_node(&mut self, file: &mut FileIds, node: &Node) -> Result<(), Contradiction> {
+        let Launch { plan, kernel, region, shape, ref reading, .. } = node.launch;
+        let (role, kernel) =
+            (Role::NodeOf(file.ids.graph(node.graph)?), file.ids.kernel(Some(kernel))?);
+        file.ids.region(region)?;
+        file.ids.plan_of_reading(plan, reading)?;
+        self.has_nodes = true;
+        if self.view == GraphView::Whole {
+            return Ok(());
+        }
+        self.add_reading(
+            file,
+            MeasuredWork { plan, kernel, shape, role },
+            &[node.launch.part()],
+            reading,
+        )
+    }
+
+    /// `graph` is the one that the launches are nodes of.
+    fn add_skipped(
+        &mut self,
+        file: &mut FileIds,
+        skipped: &Skipped,
+        graph: Option<u32>,
+    ) -> Result<(), Contradiction> {
         let region = file.ids.region(skipped.region)?;
         let kernel = file.ids.kernel(skipped.kernel)?;
         let plan = skipped.plan.map(|id| file.ids.plan(id)).transpose()?;
-        let stratum = plan.map(|plan| Stratum::new(plan, kernel, region, skipped.shape));
-        self.account(file, skipped.launches, Some(&skipped.why));
+        let stratum =
+            plan.map(|plan| Stratum { graph, ..Stratum::new(plan, kernel, region, skipped.shape) });
+        let mut gap = skipped.why.gap();
+        match graph {
+            Some(_) if self.view == GraphView::Whole => return Ok(()),
+            Some(_) if skipped.why == Skip::Sampled => gap = Some(NODES_SAMPLED.into()),
+            Some(_) => {}
+            None => {
+                self.account(file, skipped.launches, Some(&skipped.why));
+                if let Some(why) = &gap {
+                    self.whole.add_unread(stratum, file.pass, skipped.launches, why);
+                }
+            }
+        }
         if matches!(skipped.why, Skip::NotRun(_)) {
             return Ok(());
         }
-        if let Some(why) = skipped.why.gap() {
-            self.whole.add_unread(stratum, file.pass, skipped.launches, &why);
-        }
-        for key in self.keys(file, region, kernel) {
-            let row = self.sums.entry(key).or_default();
-            match skipped.why.gap() {
-                Some(why) => row.totals.add_unread(stratum, file.pass, skipped.launches, &why),
+        let role = graph.map_or(self.role(kernel, skipped.nodes), Role::NodeOf);
+        let keys = self.keys(file, region, graph, kernel);
+        let sums = file.graphs.sums_for(role).unwrap_or(&mut self.sums);
+        for key in keys {
+            let row = sums.entry(key).or_default();
+            match &gap {
+                Some(why) => row.totals.add_unread(stratum, file.pass, skipped.launches, why),
                 None => row.has_filtered = true,
             }
         }
@@ -217,7 +264,7 @@ impl Tally {
 
     fn add_empty(&mut self, file: &FileIds, region: u32) {
         if self.by == By::Region {
-            for key in self.keys(file, region, None) {
+            for key in self.keys(file, region, None, None) {
                 self.sums.entry(key).or_default();
             }
         }
@@ -228,38 +275,29 @@ impl Tally {
         self.accounts.add(launches, skip);
     }
 
+    fn rank(&self, file: &FileIds) -> Option<u32> {
+        (self.by == By::Rank).then_some(file.rank)
+    }
+
     /// The rows that work counts in.
-    fn keys(&self, file: &FileIds, region: u32, kernel: Option<u32>) -> Vec<RowKey> {
+    fn keys(
+        &self,
+        file: &FileIds,
+        region: u32,
+        graph: Option<u32>,
+        kernel: Option<u32>,
+    ) -> Vec<RowKey> {
         match self.by {
-            By::Kernel => vec![RowKey { rank: None, region, kernel }],
-            By::Rank => vec![RowKey { rank: Some(file.rank), region, kernel }],
-            By::Region => {
-                self.lineage(region).map(|region| RowKey { region, ..RowKey::default() }).collect()
-            }
+            By::Kernel | By::Rank => vec![RowKey { rank: self.rank(file), region, graph, kernel }],
+            By::Region => self
+                .labels
+                .lineage(region)
+                .map(|region| RowKey { region, ..RowKey::default() })
+                .collect(),
         }
     }
 
-    /// The region, then those around it. The root is around none.
-    fn lineage(&self, region: u32) -> impl Iterator<Item = u32> {
-        std::iter::successors(Some(region), |&region| {
-            let (parent, _) = *self.regions.get(region.checked_sub(1)? as usize)?;
-            (parent != ROOT_REGION).then_some(parent)
-        })
-    }
-
-    fn path(&self, region: u32) -> String {
-        let named = self.lineage(region).filter(|&region| region != ROOT_REGION);
-        let mut steps: Vec<&str> =
-            named.map(|id| self.text(self.regions[id as usize - 1].1)).collect();
-        steps.reverse();
-        steps.join("/")
-    }
-
-    fn text(&self, id: u32) -> &str {
-        &self.names.texts[id as usize]
-    }
-
-    /// Each metric over all the launches, however they are sorted into rows.
+    /// Each metric over all the launches, however they are sorted into rows. Graphs count whole.
     pub fn total(&self) -> Vec<Value> {
         self.whole.values(&self.plans, self.passes.len())
     }
@@ -273,14 +311,17 @@ impl Tally {
     }
 
     fn row(&self, key: &RowKey, row: &RowSums) -> Row {
+        let filled = self.read_nodes.get(&key.rank).map(|all| row.totals.filled_from(all));
+        let totals = filled.as_ref().unwrap_or(&row.totals);
         Row {
             rank: key.rank,
-            region: self.path(key.region),
-            kernel: key.kernel.map_or("", |kernel| self.text(kernel)).into(),
-            launches: row.totals.launches(),
+            region: self.labels.path(key.region),
+            graph: key.graph.map(|graph| self.labels.text(graph).into()),
+            kernel: key.kernel.map_or("", |kernel| self.labels.text(kernel)).into(),
+            launches: totals.launches(),
             adopted: row.adopted,
-            duration: row.totals.duration(&self.plans),
-            values: row.totals.values(&self.plans, self.passes.len()),
+            duration: totals.duration(&self.plans),
+            values: totals.values(&self.plans, self.passes.len()),
             ..Row::default()
         }
     }
@@ -291,4 +332,11 @@ struct MeasuredWork {
     plan: u32,
     kernel: Option<u32>,
     shape: Shape,
+    role: Role,
+}
+
+impl MeasuredWork {
+    fn stratum(&self, plan: usize, region: u32) -> Stratum {
+        Stratum { graph: self.role.graph(), ..Stratum::new(plan, self.kernel, region, self.shape) }
+    }
 }

@@ -2,7 +2,9 @@
 
 use super::limit::Limit;
 use super::selection::Selection;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use nvcd_records::GraphView;
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "Examples:
@@ -32,6 +34,9 @@ pub struct Options {
     /// What a row is [default: kernel, or what the format or the run calls for]
     #[arg(long, ignore_case = true)]
     pub by: Option<Rows>,
+    /// Show a CUDA graph's kernels, or the graph as one row [default: nodes in tables, html and traces, except by region or rank; otherwise whole]
+    #[arg(long, value_name = "VIEW", value_parser = graph_views(), ignore_case = true)]
+    pub graphs: Option<GraphView>,
     #[arg(long, default_value = "table", ignore_case = true)]
     pub format: Format,
     /// Write to a file, or for dashing to a folder
@@ -59,6 +64,17 @@ pub struct Options {
     pub completions: Option<clap_complete::Shell>,
 }
 
+impl Options {
+    /// People see a graph's kernels. Scripts, and sums over regions or ranks, get the graph's own
+    /// values, which cover every replay.
+    pub fn graph_view(&self, by: Rows) -> GraphView {
+        let is_for_people =
+            matches!(self.format, Format::Table | Format::Markdown | Format::Html | Format::Trace);
+        let shows_nodes = is_for_people && matches!(by, Rows::Kernel | Rows::Launch);
+        self.graphs.unwrap_or(if shows_nodes { GraphView::Nodes } else { GraphView::Whole })
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Compares a run with a baseline or an earlier run, as a gate for CI
@@ -81,6 +97,9 @@ pub struct DiffOptions {
     /// What is compared [default: as in the baseline, or kernel]
     #[arg(long, value_parser = ["kernel", "region"])]
     pub by: Option<String>,
+    /// Compare a CUDA graph's kernels, or the graph as one row [default: as in the baseline, or whole]
+    #[arg(long, value_name = "VIEW", value_parser = graph_views(), ignore_case = true)]
+    pub graphs: Option<GraphView>,
     #[arg(long, default_value = "table", ignore_case = true)]
     pub format: DiffFormat,
     /// Write to a file
@@ -136,6 +155,12 @@ pub enum DiffFormat {
     Table,
     Markdown,
     Json,
+}
+
+fn graph_views() -> impl TypedValueParser<Value = GraphView> {
+    PossibleValuesParser::new([GraphView::Nodes, GraphView::Whole].map(GraphView::name)).map(|it| {
+        if it.eq_ignore_ascii_case("nodes") { GraphView::Nodes } else { GraphView::Whole }
+    })
 }
 
 pub fn name_of(choice: impl ValueEnum) -> String {

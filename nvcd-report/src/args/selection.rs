@@ -3,13 +3,13 @@
 use crate::error::{Error, Result};
 use clap::Args;
 use nvcd_records::names::function_name;
-use nvcd_records::{Pattern, is_same_metric};
+use nvcd_records::{Pattern, Row, is_same_metric};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 
 #[derive(Args)]
 pub struct Selection {
-    /// Only this kernel: a function's name, or regex:PATTERN for any part of its whole name
+    /// Only this kernel: a function's name, a graph's for all its kernels, or regex:PATTERN for any part of its whole name
     #[arg(short, long, visible_alias = "kernel-name", value_name = "NAME", value_parser = Pattern::parse)]
     kernel: Vec<Pattern>,
     /// Not this kernel
@@ -34,8 +34,17 @@ fn passes(include: &[Pattern], exclude: &[Pattern], matches: impl Fn(&Pattern) -
 }
 
 impl Selection {
-    pub fn selects(&self, region: &str, kernel: &str) -> bool {
-        let names_kernel = |it: &Pattern| it.matches(kernel) || it.matches(function_name(kernel));
+    pub fn selects_row(&self, row: &Row) -> bool {
+        self.selects(&row.region, row.graph.as_deref(), &row.kernel)
+    }
+
+    /// A pattern that names a graph names each of its kernels.
+    pub fn selects(&self, region: &str, graph: Option<&str>, kernel: &str) -> bool {
+        let names_kernel = |it: &Pattern| {
+            it.matches(kernel)
+                || it.matches(function_name(kernel))
+                || graph.is_some_and(|graph| it.matches(graph))
+        };
         passes(&self.kernel, &self.kernel_exclude, names_kernel) && self.selects_region(region)
     }
 

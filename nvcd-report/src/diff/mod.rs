@@ -8,13 +8,14 @@ use crate::formats::markdown;
 use crate::model::baseline::Baseline;
 use crate::model::compare::{Change, Outcome, compare};
 use crate::output::{self, say, write_to};
+use nvcd_records::GraphView;
 use serde_json::json;
 use std::process::ExitCode;
 use table::{columns, summary};
 
 pub fn run(options: &DiffOptions) -> Result<ExitCode> {
-    let base = Baseline::read(&options.base, options.by.as_deref())?;
-    let new = Baseline::read(&options.new, Some(&base.header.by))?;
+    let base = Baseline::read(&options.base, options.by.as_deref(), view_for_base(options)?)?;
+    let new = Baseline::read(&options.new, Some(&base.header.by), Some(base.header.graphs))?;
     if let Some(obstacle) = base.obstacle_to_comparing(&new) {
         return Err(Error::Request(format!("cannot compare: {obstacle}")));
     }
@@ -36,7 +37,8 @@ pub fn run(options: &DiffOptions) -> Result<ExitCode> {
         } else {
             options.selection.selects_metric(&it.metric)
         };
-        options.selection.selects(&it.region, &it.kernel) && (is_shown || it.metric.is_empty())
+        options.selection.selects(&it.region, it.graph.as_deref(), &it.kernel)
+            && (is_shown || it.metric.is_empty())
     });
     if changes.iter().all(|change| change.outcome == Outcome::New) {
         return Err(Error::Request(
@@ -71,4 +73,13 @@ pub fn run(options: &DiffOptions) -> Result<ExitCode> {
         );
     }
     Ok(status.into())
+}
+
+/// A run can be seen either way, so with no flag it follows a baseline on the other side.
+fn view_for_base(options: &DiffOptions) -> Result<Option<GraphView>> {
+    let follows_new = !Baseline::is_saved(&options.base) && Baseline::is_saved(&options.new);
+    match options.graphs {
+        None if follows_new => Ok(Some(Baseline::read(&options.new, None, None)?.header.graphs)),
+        chosen => Ok(chosen),
+    }
 }

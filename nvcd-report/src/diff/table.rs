@@ -4,7 +4,7 @@ use crate::model::baseline::Figure;
 use crate::model::compare::Change;
 use nvcd_records::columns::{Column, ColumnKind};
 use nvcd_records::names::printable;
-use nvcd_records::table::{Style, marked};
+use nvcd_records::table::{Style, graph_column, marked};
 
 pub fn columns(changes: &[Change], style: &Style) -> Vec<Column> {
     let side = |heading, pick: fn(&Change) -> Option<Figure>| {
@@ -18,6 +18,7 @@ pub fn columns(changes: &[Change], style: &Style) -> Vec<Column> {
     };
     let all = [
         Column::new("region", ColumnKind::Name, changes, |it| printable(&it.region)),
+        graph_column(changes, |it| &it.graph),
         Column::new("kernel", ColumnKind::Name, changes, |it| style.kernel(&it.kernel)),
         Column::new("metric", ColumnKind::Name, changes, |it| printable(&it.metric)),
         side("base", |it| it.base),

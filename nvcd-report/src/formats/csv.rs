@@ -4,7 +4,7 @@ use crate::args::Rows;
 use crate::error::Result;
 use crate::model::ranks::spreads;
 use crate::model::report::Report;
-use nvcd_records::{Row, Value};
+use nvcd_records::{GraphView, Row, Value};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write as _};
@@ -54,6 +54,12 @@ fn details(row: &Row) -> String {
     }
 }
 
+/// The last cells of a line in the node view.
+fn graph_cells(row: &Row) -> String {
+    let node = row.launch.as_ref().map(|it| format!(",{}", Number(it.node.map(f64::from))));
+    format!(",{}{}", quoted(row.graph.as_deref().unwrap_or_default()), node.unwrap_or_default())
+}
+
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let more = match report.by {
         Rows::Launch => ",launch,rank,pid,device",
@@ -61,15 +67,22 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         Rows::Line | Rows::Instruction => ",file,line,function,offset",
         Rows::Kernel | Rows::Region => "",
     };
+    let shows_nodes = report.run.tally.view() == GraphView::Nodes;
+    let of_graphs = match (shows_nodes, report.by) {
+        (false, _) => "",
+        (true, Rows::Launch) => ",graph,node",
+        (true, _) => ",graph",
+    };
     let spreads = if report.by == Rows::Rank { spreads(report)? } else { Vec::new() };
     let spreads: FxHashMap<_, _> =
-        spreads.iter().map(|it| ((&*it.region, &*it.kernel, &*it.metric), it)).collect();
+        spreads.iter().map(|it| ((&*it.region, &it.graph, &*it.kernel, &*it.metric), it)).collect();
 
-    writeln!(out, "{COLUMNS}{more}")?;
+    writeln!(out, "{COLUMNS}{more}{of_graphs}")?;
     let mut lines = String::new();
     report.each_row(|row| {
         let start = format!("{},{},{}", quoted(&row.region), quoted(&row.kernel), row.launches);
         let end = format!(",{}{}", row.adopted, details(&row));
+        let last = if shows_nodes { graph_cells(&row) } else { String::new() };
         lines.clear();
         for Value { metric, value, unit, quality, reason, coverage, error } in &row.values {
             lines.extend([&start, ",", &quoted(metric), ","]);
@@ -77,13 +90,13 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
             let reason = quoted(reason.as_deref().unwrap_or_default());
             lines.extend([",", &quoted(unit), ",", quality.name(), ",", &reason]);
             let _ = write!(lines, ",{},{}{end}", Number(Some(*coverage)), Number(*error));
-            if let Some(it) = spreads.get(&(&*row.region, &*row.kernel, &**metric)) {
+            if let Some(it) = spreads.get(&(&*row.region, &row.graph, &*row.kernel, &**metric)) {
                 lines.extend(
                     [it.min, it.mean, it.max, it.imbalance]
                         .map(|figure| format!(",{}", Number(figure))),
                 );
             }
-            lines.push('\n');
+            lines.extend([&last, "\n"]);
         }
         Ok(out.write_all(lines.as_bytes())?)
     })

@@ -80,12 +80,12 @@ pub fn write(options: &Options) -> Result<()> {
 fn columns(runs: &[Vec<Row>]) -> Result<Vec<DashingRegion<'_>>> {
     let mut places = BTreeMap::<_, Vec<&Row>>::new();
     for row in runs.iter().flatten().filter(|row| row.launches > 0) {
-        places.entry((&row.region, &row.kernel)).or_default().push(row);
+        places.entry((&row.region, &row.graph, &row.kernel)).or_default().push(row);
     }
     let (mut columns, mut uses) = (Vec::new(), BTreeMap::<String, usize>::new());
-    for ((region, kernel), rows) in places {
-        let parts: Vec<String> =
-            [region.clone(), short_name(kernel)].into_iter().filter(|it| !it.is_empty()).collect();
+    for ((region, graph, kernel), rows) in places {
+        let parts = [region.clone(), graph.clone().unwrap_or_default(), short_name(kernel)];
+        let parts: Vec<String> = parts.into_iter().filter(|it| !it.is_empty()).collect();
         let name =
             if parts.is_empty() { "(no region)".into() } else { printable(&parts.join("/")) };
         if rows.len() < runs.len() || rows.iter().any(|row| row.duration.is_none()) {

@@ -18,7 +18,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         (&report.options.selection, Doubts::default(), FxHashMap::default());
     each_item(&report.run, |process, item| {
         let Item::Work(work) = item else { return Ok(()) };
-        if !selection.selects(&work.region, &work.kernel) {
+        let graph = work.node.as_ref().map(|(graph, _)| &**graph);
+        if !selection.selects(&work.region, graph, &work.kernel) {
             return Ok(());
         }
         let lines = printers.entry((process, work.plan.id)).or_insert_with(|| {

@@ -83,6 +83,7 @@ impl Printer<'_> {
         };
         let mut columns = vec![
             Column::new("region", ColumnKind::Name, spreads, |it| printable(&it.region)),
+            table::graph_column(spreads, |it| &it.graph),
             Column::new("kernel", ColumnKind::Name, spreads, |it| self.style.kernel(&it.kernel)),
             Column::new("metric", ColumnKind::Name, spreads, |it| printable(&it.metric)),
             Column::new("ranks", ColumnKind::Number, spreads, |it| it.ranks.to_string()),
@@ -144,9 +145,7 @@ impl Printer<'_> {
             self.columns("Most executed", &columns)?;
         }
         let selection = &report.options.selection;
-        self.mix(&Vec::from_iter(
-            report.run.tally.rows().filter(|it| selection.selects(&it.region, &it.kernel)),
-        ))?;
+        self.mix(&Vec::from_iter(report.run.tally.rows().filter(|it| selection.selects_row(it))))?;
         self.text(&table::legend(&rows))?;
         if rows.iter().any(|row| {
             row.source.as_ref().is_some_and(|it| it.file.is_none() && it.offset.is_some())

@@ -127,6 +127,9 @@ impl Trace<'_> {
             ("kernel".into(), json!(row.kernel)),
             ("launch".into(), json!(launch.n)),
         ]);
+        if let Some(graph) = &row.graph {
+            args.extend([("graph".into(), json!(graph)), ("node".into(), json!(launch.node))]);
+        }
         for value in
             row.values.iter().filter(|it| self.report.options.selection.selects_metric(&it.metric))
         {

@@ -3,7 +3,7 @@
 use super::runs;
 use crate::args::{Rows, name_of};
 use crate::error::{Error, Result};
-use nvcd_records::{BASELINE_MARK, By, Per, Quality, Row, Run, is_baseline, text};
+use nvcd_records::{BASELINE_MARK, By, GraphView, Per, Quality, Row, Run, is_baseline, text};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -16,19 +16,34 @@ const MAX_BYTES: u64 = 256 << 20;
 
 pub struct Baseline {
     pub header: BaselineHeader,
-    /// Each figure with its unit, by region and kernel, and then by metric.
-    pub rows: BTreeMap<(String, String), BTreeMap<String, (Figure, String)>>,
+    /// Each figure with its unit, by place and then by metric.
+    pub rows: BTreeMap<Place, BTreeMap<String, (Figure, String)>>,
+}
+
+/// What a row is matched by.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub region: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub graph: Option<String>,
+    pub kernel: String,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct BaselineHeader {
     nvcd_baseline: u32,
     pub by: String,
+    #[serde(default, skip_serializing_if = "is_whole")]
+    pub graphs: GraphView,
     per: Per,
     chips: BTreeSet<String>,
     engines: BTreeSet<String>,
     /// How many lines follow. Without this, a file that was cut short would let anything pass.
     lines: usize,
+}
+
+fn is_whole(view: &GraphView) -> bool {
+    *view == GraphView::Whole
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -39,8 +54,8 @@ pub struct Figure {
 
 #[derive(Serialize, Deserialize)]
 struct Line {
-    region: String,
-    kernel: String,
+    #[serde(flatten)]
+    place: Place,
     metric: String,
     #[serde(flatten)]
     figure: Figure,
@@ -68,11 +83,13 @@ impl Baseline {
                 .values
                 .into_iter()
                 .map(|it| (it.metric, (Figure { value: it.value, quality: it.quality }, it.unit)));
-            all.entry((row.region, row.kernel)).or_default().extend(figures);
+            let place = Place { region: row.region, graph: row.graph, kernel: row.kernel };
+            all.entry(place).or_default().extend(figures);
         }
         let header = BaselineHeader {
             nvcd_baseline: VERSION,
             by: name_of(by),
+            graphs: run.tally.view(),
             per: run.headers[0].per,
             chips: run.tally.plans().iter().map(|plan| plan.chip.clone()).collect(),
             engines: run.tally.plans().iter().map(|plan| plan.engine.clone()).collect(),
@@ -81,17 +98,28 @@ impl Baseline {
         Self { header, rows: all }
     }
 
+    pub fn is_saved(path: &Path) -> bool {
+        path.is_file() && is_baseline(path)
+    }
+
     /// A saved baseline, or a run, which is tallied `by` kernel or region.
-    pub fn read(path: &Path, by: Option<&str>) -> Result<Self> {
+    pub fn read(path: &Path, by: Option<&str>, view: Option<GraphView>) -> Result<Self> {
         let fault =
             |what: String| Error::Request(format!("the baseline {} {what}", path.display()));
-        if path.is_file() && is_baseline(path) {
+        if Self::is_saved(path) {
             let unreadable = |cause: &dyn Display| fault(format!("cannot be read: {cause}"));
             let mut bytes = Vec::new();
             let read = File::open(path).and_then(|it| it.take(MAX_BYTES).read_to_end(&mut bytes));
             read.map_err(|cause| unreadable(&cause))?;
             let text = text::decode(&bytes).map_err(|cause| unreadable(&cause))?;
             let saved = Self::parse(&text).map_err(fault)?;
+            if let Some(view) = view.filter(|&view| view != saved.header.graphs) {
+                let (own, wanted) = (saved.header.graphs.name(), view.name());
+                return Err(fault(format!(
+                    "was saved with --graphs {own}, and this comparison is with --graphs {wanted}. \
+                     Save it again with --graphs {wanted}, or compare with --graphs {own}"
+                )));
+            }
             return match by.filter(|&by| by != saved.header.by) {
                 Some(by) => Err(fault(format!(
                     "is by {}, not by {by}. Save it again with --by {by}",
@@ -105,7 +133,7 @@ impl Baseline {
         } else {
             (By::Kernel, Rows::Kernel)
         };
-        let run = runs::read(path, tallied)?;
+        let run = runs::read(path, tallied, view.unwrap_or_default())?;
         Self::of(&run, by, run.tally.rows().collect(), path)
     }
 
@@ -122,11 +150,7 @@ impl Baseline {
             Self { header: serde_json::from_value(first).map_err(damaged)?, rows: BTreeMap::new() };
         for value in values {
             let line: Line = value.and_then(serde_json::from_value).map_err(damaged)?;
-            saved
-                .rows
-                .entry((line.region, line.kernel))
-                .or_default()
-                .insert(line.metric, (line.figure, line.unit));
+            saved.rows.entry(line.place).or_default().insert(line.metric, (line.figure, line.unit));
         }
         match (saved.rows.values().map(BTreeMap::len).sum::<usize>(), saved.header.lines) {
             (found, stated) if found == stated && found > 0 => Ok(saved),
@@ -138,10 +162,9 @@ impl Baseline {
 
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
         writeln!(out, "{}", serde_json::to_string(&self.header)?)?;
-        for ((region, kernel), figures) in &self.rows {
+        for (place, figures) in &self.rows {
             for (metric, (figure, unit)) in figures.clone() {
-                let line =
-                    Line { region: region.clone(), kernel: kernel.clone(), metric, figure, unit };
+                let line = Line { place: place.clone(), metric, figure, unit };
                 writeln!(out, "{}", serde_json::to_string(&line)?)?;
             }
         }

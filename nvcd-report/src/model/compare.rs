@@ -1,6 +1,6 @@
-//! Two runs side by side, with kernels matched by region and name.
+//! Two runs side by side, with kernels matched by region, graph and name.
 
-use super::baseline::{Baseline, Figure};
+use super::baseline::{Baseline, Figure, Place};
 use crate::args::Limit;
 use nvcd_records::{Quality, is_same_metric};
 use serde::Serialize;
@@ -33,6 +33,8 @@ impl Outcome {
 #[derive(Serialize)]
 pub struct Change {
     pub region: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub graph: Option<String>,
     pub kernel: String,
     /// The metric's name, which is empty for a kernel that only one side has.
     pub metric: String,
@@ -50,10 +52,20 @@ pub fn compare(
     increase: &[Limit],
     decrease: &[Limit],
 ) -> Vec<Change> {
-    let whole = |(region, kernel): &(String, String), outcome| {
-        let (region, kernel, metric, unit) =
-            (region.clone(), kernel.clone(), String::new(), String::new());
-        Change { region, kernel, metric, unit, base: None, new: None, relative: None, outcome }
+    let whole = |place: &Place, outcome| {
+        let Place { region, graph, kernel } = place.clone();
+        let (metric, unit) = (String::new(), String::new());
+        Change {
+            region,
+            graph,
+            kernel,
+            metric,
+            unit,
+            base: None,
+            new: None,
+            relative: None,
+            outcome,
+        }
     };
     let mut changes = Vec::new();
     for (place, before) in &base.rows {

@@ -9,6 +9,8 @@ use std::collections::{HashMap, HashSet};
 #[derive(Debug, Serialize)]
 pub struct Spread {
     pub region: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub graph: Option<String>,
     pub kernel: String,
     pub metric: String,
     pub unit: String,
@@ -23,17 +25,18 @@ pub struct Spread {
     pub quality: Quality,
 }
 
+/// What the rows of one spread have in common.
+fn subject(row: &Row) -> (&str, &Option<String>, &str) {
+    (&row.region, &row.graph, &row.kernel)
+}
+
 /// A spread for each region, kernel and metric, in the order of the report's rows.
 pub fn spreads(report: &Report) -> Result<Vec<Spread>> {
     let shown = report.rows()?;
-    let wanted: HashSet<_> = shown.iter().map(|row| (&row.region, &row.kernel)).collect();
+    let wanted: HashSet<_> = shown.iter().map(subject).collect();
     // --top may have left out some ranks' rows, which still count.
-    let mut rows: Vec<Row> = report
-        .run
-        .tally
-        .rows()
-        .filter(|row| wanted.contains(&(&row.region, &row.kernel)))
-        .collect();
+    let mut rows: Vec<Row> =
+        report.run.tally.rows().filter(|row| wanted.contains(&subject(row))).collect();
     rows.iter_mut().for_each(|row| row.show_only(|it| report.options.selection.selects_metric(it)));
     Ok(spreads_of(&shown, &rows))
 }
@@ -43,10 +46,10 @@ fn spreads_of(order: &[Row], rows: &[Row]) -> Vec<Spread> {
     let mut places = HashMap::new();
     let mut groups: Vec<Vec<&Row>> = Vec::new();
     for row in order {
-        let place = *places.entry((&row.region, &row.kernel)).or_insert(groups.len());
+        let place = *places.entry(subject(row)).or_insert(groups.len());
         groups.resize_with(groups.len().max(place + 1), Vec::new);
     }
-    rows.iter().for_each(|row| groups[places[&(&row.region, &row.kernel)]].push(row));
+    rows.iter().for_each(|row| groups[places[&subject(row)]].push(row));
     groups
         .iter()
         .flat_map(|group| (0..group[0].values.len()).map(|metric| spread(group, metric)))
@@ -62,6 +65,7 @@ fn spread(rows: &[&Row], metric: usize) -> Spread {
     let first = &rows[0].values[metric];
     Spread {
         region: rows[0].region.clone(),
+        graph: rows[0].graph.clone(),
         kernel: rows[0].kernel.clone(),
         metric: first.metric.clone(),
         unit: first.unit.clone(),

@@ -5,7 +5,7 @@ use super::{lines, runs};
 use crate::args::{Options, Rows};
 use crate::error::{Error, Result};
 use crate::output::say;
-use nvcd_records::{By, Per, Row, Run, each_launch, metrics_of};
+use nvcd_records::{By, GraphView, Per, Row, Run, each_launch, metrics_of};
 use std::path::Path;
 
 pub struct Report<'a> {
@@ -23,7 +23,7 @@ impl<'a> Report<'a> {
             Rows::Rank => By::Rank,
             _ => By::Kernel,
         };
-        let run = runs::read(path, tallied)?;
+        let run = runs::read(path, tallied, options.graph_view(by))?;
         let per = run.headers[0].per;
         if matches!(by, Rows::Line | Rows::Instruction) && per != Per::Line {
             return Err(Error::Request(format!(
@@ -37,10 +37,14 @@ impl<'a> Report<'a> {
         let known: Vec<&str> = metrics_of(run.tally.plans()).iter().map(|it| &*it.name).collect();
         options.selection.check_metrics(&known)?;
         let mut rows = run.tally.rows().peekable();
-        if rows.peek().is_some()
-            && !rows.any(|row| options.selection.selects(&row.region, &row.kernel))
-        {
-            say(&format!("the filters match nothing in {}", path.display()));
+        if rows.peek().is_some() && !rows.any(|row| options.selection.selects_row(&row)) {
+            let hides_nodes = run.tally.has_nodes() && run.tally.view() == GraphView::Whole;
+            let hint = if hides_nodes {
+                ". For the kernels in its graphs, add --graphs nodes"
+            } else {
+                ""
+            };
+            say(&format!("the filters match nothing in {}{hint}", path.display()));
         }
         drop(rows);
         let is_ordered = options.top.is_some() || options.reverse;
@@ -94,7 +98,7 @@ impl<'a> Report<'a> {
 
     /// Gives `take` each row that the filters select, with all its metrics and unsorted.
     pub fn each_selected(&self, mut take: impl FnMut(Row) -> Result<()>) -> Result<()> {
-        let selected = |row: Row| match self.options.selection.selects(&row.region, &row.kernel) {
+        let selected = |row: Row| match self.options.selection.selects_row(&row) {
             true => take(row),
             false => Ok(()),
         };

@@ -2,20 +2,20 @@
 
 use crate::error::Result;
 use crate::output::say;
-use nvcd_records::{By, Item, Run, Walk};
+use nvcd_records::{By, GraphView, Item, Run, Walk};
 use std::path::Path;
 
 /// Reads a run, and says its faults, notes and problems on stderr.
-pub fn read(path: &Path, by: By) -> Result<Run> {
-    let run = Run::read(path, by)?;
+pub fn read(path: &Path, by: By, view: GraphView) -> Result<Run> {
+    let run = Run::read_as(path, by, view)?;
     run.tally.faults.iter().chain(&run.tally.notes).chain(&run.problems).for_each(|it| say(it));
     Ok(run)
 }
 
-/// Every reading and sample of the run as it is stored, with the index of its process's header.
+/// Every reading and sample of the run in stored order, with the index of its process's header.
 pub fn each_item(run: &Run, mut take: impl FnMut(usize, Item) -> Result<()>) -> Result<()> {
     for (process, file) in run.files.iter().enumerate() {
-        let mut walk = Walk::open(file)?;
+        let mut walk = Walk::open(file, run.tally.view())?;
         while let Some(item) = walk.next_item()? {
             take(process, item)?;
         }

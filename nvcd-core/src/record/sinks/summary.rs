@@ -4,7 +4,7 @@ use super::Sink;
 use crate::os;
 use crate::record::libnvcd;
 use crate::regions::RegionStack;
-use nvcd_records::{FileIds, Record, Tally, table};
+use nvcd_records::{By, FileIds, GraphView, Record, Tally, table};
 
 const ROWS: usize = 40;
 
@@ -17,7 +17,8 @@ pub struct SummarySink {
 
 impl SummarySink {
     pub fn new(yields_to_libnvcd: bool) -> Self {
-        Self { tally: Tally::default(), ids: FileIds::default(), yields_to_libnvcd }
+        let tally = Tally::new(By::Kernel, GraphView::Nodes);
+        Self { tally, ids: FileIds::default(), yields_to_libnvcd }
     }
 }
 
@@ -32,7 +33,8 @@ impl Sink for SummarySink {
         false
     }
 
-    fn close(self: Box<Self>) {
+    fn close(mut self: Box<Self>) {
+        self.tally.finish(self.ids);
         let shows_table = !(self.yields_to_libnvcd && libnvcd::is_in_use());
         if shows_table {
             let style = table::Style::for_width(os::stderr_width());

@@ -51,7 +51,7 @@ function rooflineChart({ unit, memory, roofs, points }) {
     const isNamed = at < POINTS_NAMED && taken.every(([tx, ty]) => Math.abs(tx - cx) > 280 || Math.abs(ty - cy) > 16);
     if (isNamed) taken.push([cx, cy]);
     const [side, anchor] = cx > right - 300 ? [-1, "end"] : [1, "start"];
-    const tip = `${point.region} ${point.name}\n${point.kind}: ${rate(point.rate)}\nDRAM: ${human(point.bandwidth, "byte/second")}\n${human(point.time * 1e9, "nanosecond")}`;
+    const tip = `${[point.region, point.graph, point.name].filter(Boolean).join(" ")}\n${point.kind}: ${rate(point.rate)}\nDRAM: ${human(point.bandwidth, "byte/second")}\n${human(point.time * 1e9, "nanosecond")}`;
     return make("g", { class: colour(point.kind) }, make("circle", { cx, cy, r }, make("title", {}, tip)),
       isNamed ? make("text", { class: "label", x: cx + side * (r + 4), y: cy + 14, "text-anchor": anchor }, (point.name || point.region).slice(0, 40)) : null);
   });

@@ -14,7 +14,7 @@ use crate::model::report::Report;
 use crate::model::runs;
 use nvcd_records::names::short_name;
 use nvcd_records::table::account;
-use nvcd_records::{By, Per, Row, Run};
+use nvcd_records::{By, GraphView, Per, Row, Run};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -37,8 +37,9 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         _ => None,
     };
     let tallied = |by| -> Result<Vec<Value>> {
-        let mut rows: Vec<Row> = Run::read(report.path, by)?.tally.rows().collect();
-        rows.retain(|row| selection.selects(&row.region, &row.kernel));
+        let view = report.options.graph_view(Rows::Region);
+        let mut rows: Vec<Row> = Run::read_as(report.path, by, view)?.tally.rows().collect();
+        rows.retain(|row| selection.selects_row(row));
         rows.iter_mut().for_each(|row| row.show_only(|it| selection.selects_metric(it)));
         Ok(rows.iter().map(shown).collect())
     };
@@ -86,18 +87,28 @@ fn shown(row: &Row) -> Value {
 }
 
 fn comparison(path: &Path, report: &Report, kernels: &[Row]) -> Result<Value> {
-    let (before, selection) = (runs::read(path, By::Kernel)?, &report.options.selection);
-    let base = Baseline::of_any(&before, Rows::Kernel, before.tally.rows().collect());
-    let new = Baseline::of_any(&report.run, Rows::Kernel, report.run.tally.rows().collect());
+    let (after, selection) = (&report.run, &report.options.selection);
+    let before = runs::read(path, By::Kernel, after.tally.view())?;
+    // If only one side knows its graphs' kernels, only whole graphs can be matched.
+    let needs_whole =
+        report.options.graphs.is_none() && before.tally.has_nodes() != after.tally.has_nodes();
+    let side = |run: &Run, path: &Path| -> Result<Baseline> {
+        let whole =
+            needs_whole.then(|| Run::read_as(path, By::Kernel, GraphView::Whole)).transpose()?;
+        let run = whole.as_ref().unwrap_or(run);
+        Ok(Baseline::of_any(run, Rows::Kernel, run.tally.rows().collect()))
+    };
+    let (base, new) = (side(&before, path)?, side(after, report.path)?);
     let mut changes = compare(&base, &new, &[], &[]);
     changes.retain(|it| {
-        selection.selects(&it.region, &it.kernel)
+        selection.selects(&it.region, it.graph.as_deref(), &it.kernel)
             && (it.metric.is_empty() || selection.selects_metric(&it.metric))
     });
     let place = |change: &Change| {
-        kernels
-            .iter()
-            .position(|row| (&row.region, &row.kernel) == (&change.region, &change.kernel))
+        kernels.iter().position(|row| {
+            (&row.region, &row.graph, &row.kernel)
+                == (&change.region, &change.graph, &change.kernel)
+        })
     };
     changes.sort_by_cached_key(place);
     let named = |change: &Change| {

@@ -20,6 +20,8 @@ pub struct Roofline {
 struct Point {
     name: String,
     region: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    graph: Option<String>,
     kind: &'static str,
     /// Work for each byte of DRAM traffic: absent with no traffic, and 0 for a kernel that only
     /// copies.
@@ -76,6 +78,7 @@ pub fn of(rows: &[Row]) -> Option<Roofline> {
         Some(Point {
             name,
             region,
+            graph: row.graph.clone(),
             kind,
             intensity,
             rate: amount / time,

@@ -19,8 +19,7 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 pub fn of(report: &Report) -> Result<Value> {
     let mut rows = lines::rows(&report.run, Rows::Line)?;
     rows.retain(|row| {
-        report.options.selection.selects(&row.region, &row.kernel)
-            && row.number("executions").is_some()
+        report.options.selection.selects_row(row) && row.number("executions").is_some()
     });
     let (mut files, mut offsets) = (BTreeMap::<&str, BTreeMap<u32, Vec<&Row>>>::new(), Vec::new());
     for (row, source) in rows.iter().filter_map(|row| Some((row, row.source.as_ref()?))) {

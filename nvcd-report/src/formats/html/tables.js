@@ -4,6 +4,7 @@ const MAX_ROWS_DRAWN = 2000;
 
 const NAME_COLUMNS = [
   { heading: "region", style: "name", text: (row) => row.region, tip: (row) => row.region },
+  { heading: "graph", style: "name", text: (row) => row.graph ?? "" },
   { heading: "kernel", style: "name", text: (row) => row.name, tip: (row) => row.kernel },
 ];
 
@@ -42,7 +43,7 @@ function sortableTable(allColumns, allRows) {
   const [body, rest] = [make("tbody"), make("p", { class: "faint" })];
   let [rows, wanted] = [allRows, ""];
   const draw = () => {
-    const shown = rows.filter((row) => `${row.region} ${row.kernel}`.toLowerCase().includes(wanted));
+    const shown = rows.filter((row) => [row.region, row.graph, row.kernel].filter(Boolean).join(" ").toLowerCase().includes(wanted));
     const line = (row) => make("tr", {}, columns.map((column) => cell(column, row)));
     body.replaceChildren(...shown.slice(0, MAX_ROWS_DRAWN).map(line));
     rest.textContent = shown.length > MAX_ROWS_DRAWN ? `The first ${MAX_ROWS_DRAWN} of ${shown.length} rows. Sort or filter for others.` : "";
@@ -108,7 +109,7 @@ function regionTree(rows) {
 function rankTable(rows) {
   const ranks = [...new Set(rows.map((row) => row.rank))];
   return byMetric(rows[0].values.map((value) => value.metric), (metric) => {
-    const spreads = groupBy(rows, (row) => [row.region, row.kernel]).map((group) => {
+    const spreads = groupBy(rows, (row) => [row.region, row.graph, row.kernel]).map((group) => {
       const figures = new Map(group.map((row) => [row.rank, row.values.find((value) => value.metric === metric)]));
       const present = [...figures.values()].filter((figure) => figure.value != null);
       const values = present.map((figure) => figure.value).sort((a, b) => a - b);

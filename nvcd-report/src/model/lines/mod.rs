@@ -98,6 +98,7 @@ pub fn rows(run: &Run, by: Rows) -> Result<Vec<Row>> {
             rows.push(Row {
                 source: Some(place),
                 region,
+                graph: None,
                 kernel: name,
                 values,
                 launch: None,

@@ -1,0 +1,50 @@
+//! The names and regions of a whole run, each under one id however many files define it.
+
+use crate::format::ROOT_REGION;
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub struct Labels {
+    text_ids: FxHashMap<String, u32>,
+    texts: Vec<String>,
+    /// Each region's parent and name. Its id is the index plus one, since the root has no entry.
+    regions: Vec<(u32, u32)>,
+    region_ids: FxHashMap<(u32, u32), u32>,
+}
+
+impl Labels {
+    pub fn text_id(&mut self, text: String) -> u32 {
+        *self.text_ids.entry(text).or_insert_with_key(|text| {
+            self.texts.push(text.clone());
+            self.texts.len() as u32 - 1
+        })
+    }
+
+    pub fn text(&self, id: u32) -> &str {
+        &self.texts[id as usize]
+    }
+
+    pub fn region_id(&mut self, parent: u32, name: String) -> u32 {
+        let place = (parent, self.text_id(name));
+        *self.region_ids.entry(place).or_insert_with(|| {
+            self.regions.push(place);
+            self.regions.len() as u32
+        })
+    }
+
+    /// The region, then those around it. The root is around none.
+    pub fn lineage(&self, region: u32) -> impl Iterator<Item = u32> {
+        std::iter::successors(Some(region), |&region| {
+            let (parent, _) = *self.regions.get(region.checked_sub(1)? as usize)?;
+            (parent != ROOT_REGION).then_some(parent)
+        })
+    }
+
+    pub fn path(&self, region: u32) -> String {
+        let named = self.lineage(region).filter(|&region| region != ROOT_REGION);
+        let mut steps: Vec<&str> =
+            named.map(|id| self.text(self.regions[id as usize - 1].1)).collect();
+        steps.reverse();
+        steps.join("/")
+    }
+}

@@ -1,0 +1,31 @@
+//! The running sums of each row.
+
+use super::strata::Totals;
+use crate::format::Plan;
+use rustc_hash::FxHashMap;
+
+/// Rows are listed in this order. The ids are the tally's.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RowKey {
+    pub rank: Option<u32>,
+    pub region: u32,
+    pub graph: Option<u32>,
+    pub kernel: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct RowSums {
+    pub totals: Totals,
+    pub adopted: u64,
+    pub has_filtered: bool,
+}
+
+impl RowSums {
+    pub fn merge(&mut self, other: Self, plans: &[Plan]) {
+        self.totals.merge(other.totals, plans);
+        self.adopted = self.adopted.saturating_add(other.adopted);
+        self.has_filtered |= other.has_filtered;
+    }
+}
+
+pub type SumsByRow = FxHashMap<RowKey, RowSums>;
