@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from harness import RECORDED, ROOT, WARPS, scene
+from test_graph_reports import GEMM, GRAPH, Process, usual
 
 pytestmark = pytest.mark.fake_only
 
@@ -89,6 +90,22 @@ def test_a_comparison(opened, machine):
     (machine.folder / "run").rename(machine.folder / "old")
     machine.measure("k=150")
     assert sorted(column(opened("old", "run"), "comparison", 4)) == ["+50.0%", "vanished"]
+
+
+def test_a_graphs_kernels(opened, machine):
+    usual().save(machine)
+    page = opened("run")
+    assert column(page, "kernels", 1) == ["graph 1", "graph 1", ""]
+    page.get_by_role("button", name="kernel", exact=True).click()
+    assert column(page, "kernels", 2) == ["gemm", "gemm", "norm"]
+    assert column(opened("run", "--graphs", "whole"), "kernels", 1) == ["graph 1", "gemm"]
+
+
+def test_graphs_are_compared_whole_if_one_side_lacks_their_kernels(opened, machine):
+    usual().save(machine)
+    Process().launch(GEMM, 50, 7).launch(GRAPH, 4000, 420).save(machine, "old")
+    assert sorted(column(opened("old", "run"), "comparison", 4)) == ["+100.0%", "0.0%"]
+    assert column(opened("run", "run"), "comparison", 2) == ["gemm", "norm", "gemm"]
 
 
 def test_annotated_source(opened):

@@ -12,7 +12,7 @@ from contextlib import ContextDecorator
 from typing import Literal
 
 from ._native import Error, library
-from ._run import Run
+from ._run import Graphs, Run
 
 
 class region(ContextDecorator):
@@ -48,11 +48,13 @@ class _TemporaryFolder:
 class Measurement(Run):
     """What `measure` gives. It is a Run once its block has ended."""
 
-    def __init__(self, choices: dict[str, str], output: str | os.PathLike[str] | None) -> None:
+    def __init__(
+        self, choices: dict[str, str], output: str | os.PathLike[str] | None, graphs: Graphs | None
+    ) -> None:
         if output is None:
             self._folder = _TemporaryFolder()
             output = self._folder.name
-        super().__init__(output)
+        super().__init__(output, graphs=graphs)
         self._choices = choices | {"NVCD_OUTPUT": str(self.path).replace("%", "%%")}
         self._has_ended = False
 
@@ -84,11 +86,13 @@ def measure(
     per: Literal["launch", "region"] = "launch",
     engine: Literal["auto", "range", "sampler"] = "auto",
     passes: Literal["replay", "rotate"] | None = None,
+    graphs: Literal["auto", "nodes", "whole"] | None = None,
     output: str | os.PathLike[str] | None = None,
 ) -> Measurement:
     """Measures every launch of a `with` block, on all threads. It needs no launcher.
 
     The arguments mean what nvcd-run's flags do; with no metrics and no set, it is the overview.
+    With `graphs="nodes"`, the result's rows are also those of the graphs' kernels.
     The records go to the folder `output`, or to one that lasts as long as the result.
     Entering the block raises Error if counters cannot be read or a name is unknown.
     """
@@ -99,5 +103,7 @@ def measure(
         "NVCD_PER": per,
         "NVCD_ENGINE": engine,
         "NVCD_PASSES": passes,
+        "NVCD_GRAPHS": graphs,
     }
-    return Measurement({name: it for name, it in choices.items() if it is not None}, output)
+    given = {name: it for name, it in choices.items() if it is not None}
+    return Measurement(given, output, "nodes" if graphs == "nodes" else None)

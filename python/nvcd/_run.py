@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pandas
 
 By = Literal["kernel", "region", "launch", "rank", "line", "instruction"]
+Graphs = Literal["nodes", "whole"]
 Quality = Literal["exact", "estimated", "shared", "missing"]
 
 
@@ -43,7 +44,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Row:
-    """`row[metric]` is a Value. `details` has the rank, launch, file or line, where they apply."""
+    """`row[metric]` is a Value. `details` has the rank, launch, node, file or line, if any."""
 
     region: str
     kernel: str
@@ -51,6 +52,11 @@ class Row:
     values: list[Value]
     verdict: Verdict | None = None
     details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def graph(self) -> str | None:
+        """The graph that the kernel is a node of, with `graphs="nodes"`."""
+        return self.details.get("graph")
 
     def __getitem__(self, metric: str) -> Value:
         return _named(self.values, metric)
@@ -79,12 +85,16 @@ def _row(raw: dict[str, Any]) -> Row:
 class Run:
     """The records in a folder. `str(run)` is nvcd-report's table."""
 
-    def __init__(self, path: str | os.PathLike[str], by: By = "kernel") -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], by: By = "kernel", graphs: Graphs | None = None
+    ) -> None:
         self.path = Path(path).absolute()
         self.by = by
+        self.graphs = graphs
 
     def _print(self, form: str) -> str:
         command = [str(reporter()), str(self.path), "--by", self.by, "--format", form]
+        command += ["--graphs", self.graphs] if self.graphs else []
         done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
         if done.returncode != 0:
             raise Error(done.stderr.strip().replace("nvcd-report: ", ""))
@@ -118,10 +128,10 @@ class Run:
         """Over the whole run. A ratio is worked out from the totals."""
         return _named(_values(self._report["total"]), metric)
 
-    def grouped(self, by: By) -> Run:
-        """The same run, with other rows."""
+    def grouped(self, by: By | None = None, graphs: Graphs | None = None) -> Run:
+        """The same run, with other rows. What is not given stays as it is."""
         other = copy.copy(self)
-        other.by = by
+        other.by, other.graphs = by or self.by, graphs or self.graphs
         for cached in ["_report", "rows"]:
             vars(other).pop(cached, None)
         return other
@@ -149,8 +159,11 @@ class Run:
         return self._print("table")
 
 
-def load(path: str | os.PathLike[str], by: By = "kernel") -> Run:
-    """Reads the folder that `nvcd-run -o` or NVCD_OUTPUT named. Needs no GPU."""
-    run = Run(path, by)
+def load(path: str | os.PathLike[str], by: By = "kernel", graphs: Graphs | None = None) -> Run:
+    """Reads the folder that `nvcd-run -o` or NVCD_OUTPUT named. Needs no GPU.
+
+    A CUDA graph is one row, or with `graphs="nodes"` a row for each of its kernels.
+    """
+    run = Run(path, by, graphs)
     run._warn_if_incomplete()
     return run
