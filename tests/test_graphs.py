@@ -272,7 +272,8 @@ class TestOnTheFake:
         steps = together(CASES)[0].replace("replay", "replay replay")
         result = machine.nvcd_run(f"{mode} --graphs {graphs_flag}", graphs(steps))
         assert "graphs: ok" in result.out
-        assert machine.report()["complete"]
+        # A whole graph cannot be counted by line.
+        assert machine.report()["complete"] == ((mode, graphs_flag) != ("--per line", "whole"))
 
     @pytest.mark.parametrize("case", UNSAFE | UNSAFE_ON_THE_FAKE)
     def test_each_reason_for_measuring_whole(self, machine, case):

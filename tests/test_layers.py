@@ -68,7 +68,8 @@ def against_the_order(modules, order):
 
 
 def circle(modules):
-    """Among the files and folders that share a folder."""
+    """Among the files and folders that share a folder. Unit tests may use any of their own folder's."""
+    modules = {path: code.partition("\nmod tests {")[0] for path, code in modules.items()}
     needs = graphlib.TopologicalSorter()
     for a, b in imports(modules):
         apart = next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), None)
@@ -103,7 +104,7 @@ def test_no_modules_import_each_other_in_a_circle(crate):
 def test_any_form_of_a_wrong_import_is_found(code):
     modules = {("early",): "", ("early", "inner"): code, ("late",): "use crate::early::A;"}
     assert against_the_order(modules, ["early", "late"]) == [(("early", "inner"), ("late",))]
-    assert circle(modules)
+    assert circle(modules) or "mod tests" in code
 
 
 def test_only_the_plan_and_one_file_of_the_engines_ask_which_engine_it_is():

@@ -74,6 +74,14 @@ impl Error {
         }
     }
 
+    /// A kernel has faulted, after which every call in its context fails in the same way.
+    pub fn is_fault_on_gpu(&self) -> bool {
+        use sys::{CUDA_ERROR_ASSERT as ASSERT, CUDA_ERROR_ILLEGAL_ADDRESS as ADDRESS};
+        const FAULTS: std::ops::RangeInclusive<u32> =
+            sys::CUDA_ERROR_HARDWARE_STACK_ERROR..=sys::CUDA_ERROR_LAUNCH_FAILED;
+        matches!(self, Self::Driver { code, .. } if [ADDRESS, ASSERT].contains(code) || FAULTS.contains(code))
+    }
+
     pub fn is_clash_of_apis(&self) -> bool {
         self.cupti_code() == Some(sys::CUPTI_ERROR_OLD_PROFILER_API_INITIALIZED)
     }

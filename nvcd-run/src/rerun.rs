@@ -27,11 +27,11 @@ pub fn prepare(variables: &mut Variables, settings: &Settings, program: &Program
             .file()
             .and_then(|file| file.metadata().ok())
             .map(|it| (it.len(), it.modified().ok()));
-        let (request, filters) = (&settings.request, &settings.filters);
+        let Settings { request, filters, graphs, .. } = settings;
         variables.set(
             variables::RUN_ID,
             job::run_id_from(&[format!(
-                "{:?} {built:?} {request:?} {filters:?} {}",
+                "{:?} {built:?} {request:?} {filters:?} {graphs:?} {}",
                 program.command,
                 job::size(variables)
             )]),

@@ -45,7 +45,7 @@ fn the_layouts_are_those_of_cupti_11_and_12() {
         CUpti_EventGroupSets { numSets, sets }
         CUpti_CallbackData { callbackSite, functionParams, functionReturnValue, symbolName, context, contextUid, correlationId }
         CUpti_ResourceData { context, resourceDescriptor }
-        CUpti_ActivityKernel9 { kind, start, end, correlationId }
+        CUpti_ActivityKernel9 { kind, start, end, correlationId, gridX, blockZ }
     };
     let sizes = sizes!(
         CUpti_EventGroupSet,

@@ -2,6 +2,7 @@
 
 use super::Context;
 use super::driver::Stream;
+use super::graph::{GraphArgument, NodeParams};
 use nvcd_records::Shape;
 
 pub enum Event<'a> {
@@ -19,16 +20,52 @@ pub enum Event<'a> {
     Profiling(bool),
     ContextEnding(Context),
     CubinLoaded(&'a [u8]),
+    /// What has happened to the executable graph with this handle.
+    Graph(usize, GraphChange),
+    /// A node has been added to some graph, by a capture or a call, or as a copy of `original`.
+    NodeMade {
+        node: usize,
+        original: Option<usize>,
+    },
+    NodeDestroyed(usize),
+}
+
+/// Graphs and nodes are named by their handles.
+pub enum GraphChange {
+    Instantiated {
+        source: usize,
+        context: Context,
+        is_for_device: bool,
+    },
+    Updated {
+        source: usize,
+    },
+    NodeSet {
+        node: usize,
+        params: Box<NodeParams>,
+    },
+    NodeEnabled {
+        node: usize,
+        is_enabled: bool,
+    },
+    /// It may have changed, and nvcd cannot tell how.
+    Unknown,
+    Destroying,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LaunchKind {
     Kernel,
-    Graph { handle: usize },
+    Graph {
+        handle: usize,
+    },
+    /// One of a graph's kernels, which nvcd launches from within the graph's call.
+    Node,
     MultiDevice,
 }
 
 /// All that a launch call tells.
+#[derive(Clone, Copy)]
 pub struct LaunchInfo<'a> {
     pub kind: LaunchKind,
     /// The kernel's mangled name. Empty for a graph.
@@ -41,4 +78,6 @@ pub struct LaunchInfo<'a> {
     pub stream: Stream,
     /// CUPTI's id of the call, which the launch's activity records carry too.
     pub correlation: u32,
+    /// A graph's launch can be redirected through this.
+    pub graph_argument: Option<GraphArgument>,
 }

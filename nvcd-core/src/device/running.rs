@@ -51,6 +51,8 @@ pub struct RunningEngine {
     pub context: Box<dyn EngineContext>,
     pub recorder: Arc<Recorder>,
     device: u32,
+    /// The group that the engine chose last.
+    pub group: usize,
     pub failure: Option<Reason>,
     pub has_seen_other_process: bool,
     pub wants_drain: bool,
@@ -73,6 +75,7 @@ impl RunningEngine {
             context,
             recorder,
             device,
+            group: 0,
             failure: None,
             has_seen_other_process: false,
             wants_drain: false,
@@ -83,11 +86,23 @@ impl RunningEngine {
     }
 
     pub fn begin(&mut self, work: Work, pending: Pending) -> Result<WorkId, Reason> {
-        let id = WorkId::next();
-        self.stands_clear = false;
-        self.call(Poll::Finished, |engine, _| engine.begin(id, work))?;
+        let id = self.start(work, Some(1))?;
         self.recorder.expect(id, pending);
         Ok(id)
+    }
+
+    /// Chooses the group for all the `pieces` of a replay. The GPU must be idle.
+    pub fn choose_group(&mut self, pieces: usize) -> Result<usize, Reason> {
+        let mut group = 0;
+        self.call(Poll::Finished, |engine, _| engine.choose_group(pieces).map(|it| group = it))?;
+        self.group = group;
+        Ok(group)
+    }
+
+    /// Begins one node of a replay, on an idle GPU and with the group that was chosen for the replay.
+    pub fn begin_part(&mut self, work: Work) -> Result<WorkId, Reason> {
+        self.wait_until_idle(Patience::Full)?;
+        self.start(work, None)
     }
 
     pub fn end(&mut self, id: WorkId, ran: bool) -> Result<(), Reason> {
@@ -139,6 +154,18 @@ impl RunningEngine {
         self.recorder.give_up(Some(self.device), reason);
     }
 
+    /// With `pieces`, the engine chooses its group first.
+    fn start(&mut self, work: Work, pieces: Option<usize>) -> Result<WorkId, Reason> {
+        let (id, mut group) = (WorkId::next(), self.group);
+        self.stands_clear = false;
+        self.call(Poll::Finished, |engine, _| {
+            group = pieces.map_or(Ok(group), |pieces| engine.choose_group(pieces))?;
+            engine.begin(id, work)
+        })?;
+        self.group = group;
+        Ok(id)
+    }
+
     fn wait(&mut self, patience: Patience) -> error::Result<Waited> {
         let _entered = self.context.enter()?;
         match patience {
@@ -179,6 +206,7 @@ impl RunningEngine {
                     self.last_stored = Instant::now();
                 }
                 Output::Lost(id, reason) => self.recorder.resolve(id, Err(reason)),
+                Output::Nodes(id, readings) => self.recorder.add_node_readings(id, readings),
                 Output::Sample(reading) => self.recorder.add_sample(self.device, reading),
                 Output::SawOtherProcess => self.has_seen_other_process = true,
                 Output::WantsDrain => self.wants_drain = true,

@@ -21,6 +21,7 @@ pub struct EngineStarter {
     pub assignment: Arc<Assignment>,
     status: &'static GpuStatus,
     plan: Option<DevicePlan>,
+    pub needs_graph_nodes: bool,
     context_changes: usize,
     has_seen_other_process: bool,
 }
@@ -31,7 +32,14 @@ impl EngineStarter {
             // That was seen by an earlier measurement, and may no longer hold.
             status.look_for_other_process();
         }
-        Self { assignment, status, plan: None, context_changes: 0, has_seen_other_process: false }
+        Self {
+            assignment,
+            status,
+            plan: None,
+            needs_graph_nodes: false,
+            context_changes: 0,
+            has_seen_other_process: false,
+        }
     }
 
     pub fn may_change_context(&self) -> bool {
@@ -76,6 +84,7 @@ impl EngineStarter {
         }
         let stored = Plan { device: info.uuid.clone(), ..plan.schedule.plan.clone() };
         recorder.set_plan(info.ordinal, plan.index, stored);
+        self.needs_graph_nodes = plan.schedule.needs_graph_nodes();
         self.plan = Some(plan);
         // CUPTI's catalogs are large.
         os::release_free_memory();

@@ -62,11 +62,33 @@ impl DeviceTracker {
     }
 
     pub fn admit(&mut self, launch: &Launch) -> Result<Admitted, Reason> {
+        self.make_ready(launch.info.context)?;
+        self.try_drive(|driven| driven.admit(launch))
+    }
+
+    /// Starts an engine for work in `context`, unless one is ready for that.
+    pub fn make_ready(&mut self, context: Context) -> Result<(), Reason> {
         let is_ready = |(_, driven): &(_, DrivenEngine)| driven.admits_freely();
-        if self.why_parked.is_some() || !self.driven.as_ref().is_some_and(is_ready) {
-            self.prepare(launch.info.context)?;
+        if self.why_parked.is_none() && self.driven.as_ref().is_some_and(is_ready) {
+            return Ok(());
         }
-        self.drive(|driven| driven.admit(launch)).unwrap_or(Err("their context ended".into()))
+        self.prepare(context)
+    }
+
+    /// Whether the plan has counters that a graph gives only when it is unfolded.
+    pub fn needs_graph_nodes(&self) -> bool {
+        matches!(&self.duty, Duty::Measuring(starter) if starter.needs_graph_nodes)
+    }
+
+    /// As [`Self::drive`], for work that is lost if there is no engine.
+    pub fn try_drive<T>(
+        &mut self,
+        act: impl FnOnce(&mut DrivenEngine) -> Result<T, Reason>,
+    ) -> Result<T, Reason> {
+        self.drive(act).unwrap_or_else(|| match &self.duty {
+            Duty::Failed(_, reason) => Err(reason.clone()),
+            _ => Err("their context ended".into()),
+        })
     }
 
     /// Runs `act` on the engine, even a parked one, since that too must keep clear of the program's

@@ -1,7 +1,7 @@
 //! What every engine does, and the words that it is driven with.
 
 use crate::error::Result;
-use nvcd_records::{Reading, Reason};
+use nvcd_records::{Reading, Reason, Shape};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Names a piece of work from its begin to its outcome. No two in a process are alike.
@@ -18,12 +18,12 @@ impl WorkId {
 /// What one reading is taken of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
-    Kernel {
-        correlation: u32,
-    },
-    Graph {
-        correlation: u32,
-    },
+    /// All of a graph's kernels have its launch's id, so each of those is given its `node_shape` too.
+    Kernel { correlation: u32, node_shape: Option<Shape> },
+    /// An engine that can tell its kernels apart as it runs does so if it `wants_nodes`.
+    Graph { correlation: u32, wants_nodes: bool },
+    /// A copy or a fill among a graph's nodes.
+    Transfer,
     /// Any number of launches, between two region boundaries.
     Span,
 }
@@ -59,12 +59,22 @@ pub enum Poll {
 pub enum Output {
     Reading(WorkId, Reading),
     Lost(WorkId, Reason),
+    /// The kernels of a graph that ran whole, by their start. This comes before the graph's reading.
+    Nodes(WorkId, Vec<NodeReading>),
     /// The whole device's counts over some time.
     Sample(Reading),
     /// The counts held work that is not this process's.
     SawOtherProcess,
     /// The engine would rest if it were drained.
     WantsDrain,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeReading {
+    /// A digest of the kernel's name.
+    pub name: u64,
+    pub shape: Shape,
+    pub outcome: Outcome,
 }
 
 impl Output {
@@ -95,6 +105,10 @@ pub trait WaitIdle {
 /// No method has a default, so that a wrapper cannot forget to pass one on.
 pub trait Engine: Send {
     fn capabilities(&self) -> Capabilities;
+
+    /// The group that all work is read with until this is called again. It comes before each piece
+    /// of work, or before all the `pieces` of a graph's replay, which can then be added up.
+    fn choose_group(&mut self, pieces: usize) -> Result<usize>;
 
     /// The work is given to the driver next.
     fn begin(&mut self, id: WorkId, work: Work) -> Result<()>;

@@ -57,7 +57,7 @@ impl LegacyEngine {
     fn duration(&self, work: Work, began: Instant) -> (u64, Option<&'static str>) {
         let by_host = began.elapsed().as_nanos() as u64;
         let traced = match work {
-            Work::Kernel { correlation } if self.tracing.is_some() => {
+            Work::Kernel { correlation, .. } if self.tracing.is_some() => {
                 activity::flush(self.setup.cupti).ok().and_then(|()| activity::claim(correlation))
             }
             _ => None,
@@ -164,13 +164,20 @@ impl Engine for LegacyEngine {
         }
     }
 
+    fn choose_group(&mut self, _: usize) -> Result<usize> {
+        Ok(self.group)
+    }
+
     fn begin(&mut self, _: WorkId, work: Work) -> Result<()> {
         let mode = match work {
             Work::Kernel { .. } if self.setup.schedule.pass_strategy == Some(Passes::Replay) => {
                 Mode::Replay
             }
             Work::Kernel { .. } => Mode::Kernel,
-            Work::Graph { .. } | Work::Span => Mode::Continuous,
+            Work::Transfer if self.groups.mode != Some(Mode::Continuous) => {
+                return Ok(());
+            }
+            Work::Graph { .. } | Work::Span | Work::Transfer => Mode::Continuous,
         };
         // Tracing is only for the time, which the host can take instead.
         let trace = || Tracing::start(self.setup.cupti, Traced::Kernels).ok();
@@ -197,7 +204,11 @@ impl Engine for LegacyEngine {
     }
 
     fn end(&mut self, id: WorkId, ran: bool) -> Result<()> {
-        let Some((work, began)) = self.open.take().filter(|_| ran) else { return Ok(()) };
+        let Some((work, began)) = self.open.take().filter(|_| ran) else {
+            self.outputs
+                .extend(ran.then(|| Output::Lost(id, "only kernels are being counted".into())));
+            return Ok(());
+        };
         let outcome = match self.groups.mode {
             None => Err(format!("{NOT_TESLA}, as a graph needs").into()),
             Some(_) if work == Work::Span => Ok(self.read(self.duration(work, began))?),

@@ -54,7 +54,7 @@ pub fn start(
     }
 }
 
-/// `length` is the most pieces of work that the engine will be given.
+/// `length` is about how many pieces of work the engine will be given.
 fn for_group(setup: &Setup, group: usize, length: usize) -> Result<Box<dyn Engine>> {
     Ok(match (setup.schedule.engine, &setup.schedule.chip.legacy) {
         (_, Some(chip)) => Box::new(legacy::LegacyEngine::new(setup, chip, group)?),

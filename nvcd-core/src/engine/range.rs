@@ -31,6 +31,8 @@ pub struct RangeEngine {
     /// Some pairs of CUPTI and program give no auto ranges and no error, so the first batch is short.
     is_proven: bool,
     gaps: usize,
+    /// The work that has begun gets no range.
+    is_passing_over: bool,
     outputs: Vec<Output>,
 }
 
@@ -51,6 +53,7 @@ impl RangeEngine {
             batch,
             is_proven: false,
             gaps: 0,
+            is_passing_over: false,
             outputs,
         }
     }
@@ -136,7 +139,16 @@ impl Engine for RangeEngine {
         }
     }
 
+    fn choose_group(&mut self, _: usize) -> Result<usize> {
+        Ok(self.group)
+    }
+
     fn begin(&mut self, id: WorkId, work: Work) -> Result<()> {
+        self.is_passing_over = work == Work::Transfer && self.mode != Mode::User;
+        if self.is_passing_over {
+            // Changing to user ranges for it would spoil every kernel's time.
+            return Ok(());
+        }
         let is_kernel = matches!(work, Work::Kernel { .. });
         if !is_kernel || self.gaps >= MAX_GAPS {
             self.change_to_user_ranges()?;
@@ -149,7 +161,11 @@ impl Engine for RangeEngine {
         Ok(())
     }
 
-    fn end(&mut self, _: WorkId, ran: bool) -> Result<()> {
+    fn end(&mut self, id: WorkId, ran: bool) -> Result<()> {
+        if self.is_passing_over {
+            self.outputs.push(Output::Lost(id, "an auto range holds only a kernel".into()));
+            return Ok(());
+        }
         if self.mode == Mode::User {
             self.running()?.pop()?;
         }

@@ -64,11 +64,11 @@ impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>>> Rotation<Make> {
         Ok(Self { make, order, turn: Some(turn), capabilities, outputs: Vec::new() })
     }
 
-    fn change_turn(&mut self) -> Result<Turn> {
+    fn change_turn(&mut self, pieces: usize) -> Result<Turn> {
         if let Some(mut turn) = self.turn.take() {
             turn.engine.poll(Poll::Drain, &mut self.outputs)?;
         }
-        self.order.next_turn(&mut self.make)
+        self.order.next_turn(|group, length| (self.make)(group, length.max(pieces)))
     }
 
     fn with_engine(&mut self, act: impl FnOnce(&mut dyn Engine) -> Result<()>) -> Result<()> {
@@ -81,14 +81,18 @@ impl<Make: FnMut(usize, usize) -> Result<Box<dyn Engine>> + Send> Engine for Rot
         self.capabilities
     }
 
+    fn choose_group(&mut self, pieces: usize) -> Result<usize> {
+        let goes_on = |turn: &mut Turn| turn.left > 0 && turn.began.elapsed() < LONGEST_TURN;
+        let turn = match self.turn.take_if(goes_on) {
+            Some(turn) => turn,
+            None => self.change_turn(pieces)?,
+        };
+        self.turn.insert(turn).engine.choose_group(pieces)
+    }
+
     fn begin(&mut self, id: WorkId, work: Work) -> Result<()> {
-        let mut turn =
-            match self.turn.take_if(|turn| turn.left > 0 && turn.began.elapsed() < LONGEST_TURN) {
-                Some(turn) => turn,
-                None => self.change_turn()?,
-            };
-        turn.left -= 1;
-        self.turn.insert(turn).engine.begin(id, work)
+        self.turn.iter_mut().for_each(|turn| turn.left = turn.left.saturating_sub(1));
+        self.with_engine(|engine| engine.begin(id, work))
     }
 
     fn end(&mut self, id: WorkId, ran: bool) -> Result<()> {

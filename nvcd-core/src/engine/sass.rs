@@ -75,6 +75,10 @@ impl Engine for SassEngine {
         Capabilities { counts_whole_device: false, needs_idle_gpu: true, runs_per_launch: 1 }
     }
 
+    fn choose_group(&mut self, _: usize) -> Result<usize> {
+        Ok(0)
+    }
+
     fn begin(&mut self, _: WorkId, _: Work) -> Result<()> {
         if self.counter.is_enabled { Ok(()) } else { self.counter.enable() }
     }

@@ -3,15 +3,20 @@
 use super::activation::activate;
 use super::calls::{LAUNCH_DEPTH, is_inside_launch};
 use super::launch::LaunchInProgress;
+use super::lifecycle::Phase;
 use super::process::{PROCESS, Process};
-use super::{exit, marks};
+use super::scope::Common;
+use super::{exit, graphs, marks};
 use crate::cuda::Context;
-use crate::cuda::events::{Event, LaunchInfo};
+use crate::cuda::events::{Event, GraphChange, LaunchInfo};
 use crate::device::{Gpu, InDriver};
 use crate::engine::UnmeasuredWork;
 use crate::os;
+use crate::regions::RegionStack;
+use crate::request::Graphs;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use std::thread::LocalKey;
 
 /// It has no destructor, so that it still works in exit handlers.
@@ -58,6 +63,14 @@ fn handle(process: &'static Process, event: Event) {
             }
         }
         Event::CubinLoaded(cubin) => process.common.cupti.keep_cubin(cubin),
+        Event::Graph(handle, change) => graph_changed(process, handle, change),
+        Event::NodeMade { node, original: Some(original) } => {
+            process.graphs.note_clone(node, original)
+        }
+        Event::NodeMade { node, original: None } => {
+            process.graphs.note_node(node, Some(stack_of_new_node()))
+        }
+        Event::NodeDestroyed(node) => process.graphs.note_node(node, None),
         Event::ContextEnding(_) if is_inside_launch() => {}
         Event::ContextEnding(context) => context_ending(process, context),
     }
@@ -98,7 +111,30 @@ fn transferring(process: &'static Process, context: Context) {
     }
 }
 
+fn graph_changed(process: &Process, handle: usize, change: GraphChange) {
+    let (Common { driver, cupti, .. }, measurement) = (&process.common, process.current());
+    let is_wanted = measurement.settings().graphs != Graphs::Whole
+        && measurement.lifecycle.phase() == Phase::Measuring;
+    let obstacle = match () {
+        () if !is_wanted => Some(graphs::UNSEEN),
+        () if !cupti.sees_all_graph_changes(driver) => {
+            Some("this CUPTI is too old to see every change to it")
+        }
+        () => None,
+    };
+    process.graphs.apply(driver, handle, change, obstacle);
+}
+
+/// A node that is captured belongs where its launch would have.
+fn stack_of_new_node() -> Arc<RegionStack> {
+    let launch = replace(&LAUNCH, None);
+    let stack = launch.as_ref().map(|launch| launch.stack().clone());
+    replace(&LAUNCH, launch);
+    stack.unwrap_or_else(|| marks::own_stack().into())
+}
+
 fn context_ending(process: &Process, context: Context) {
+    process.graphs.end_context(context);
     for gpu in process.gpus() {
         let engine = *gpu.status.engine.lock();
         if engine.is_some_and(|(own, _)| own.has_address_of(context))

@@ -2,14 +2,17 @@
 
 use super::lifecycle::Phase;
 use super::process::{Current, Process};
+use super::replay::{NodeFate, Replay};
 use super::{exit, marks};
-use crate::cuda::events::LaunchInfo;
+use crate::cuda::events::{LaunchInfo, LaunchKind};
 use crate::device::modes::{Admitted, Completion, DrivenEngine, Launch};
 use crate::device::{Gpu, InDriver, Patience, TrackerGuard};
 use crate::engine::{UnmeasuredWork, Work};
-use crate::record::SeenLaunch;
+use crate::record::{Recorder, SeenLaunch, TracedNodes};
+use crate::regions::RegionStack;
 use crate::select::Decision;
-use nvcd_records::{Reason, Skip};
+use nvcd_records::{NodeCover, Reason, Skip};
+use std::sync::Arc;
 use std::time::Instant;
 
 const REJECTED: Skip = Skip::NotRun(Reason::Borrowed("the driver rejected them"));
@@ -22,11 +25,19 @@ pub struct LaunchInProgress {
     measurement: Current<'static>,
     seen: SeenLaunch,
     work: Work,
-    route: Result<Admitted, Skip>,
+    route: Route,
+    nodes: NodeFate,
     hold: Hold,
     /// It is not measured, but overlaps work that is, so the engine must hear of it.
     is_followed: bool,
     closes_window: bool,
+}
+
+enum Route {
+    Admitted(Admitted),
+    Skipped(Skip),
+    /// A graph whose nodes have been launched in its place.
+    Unfolded,
 }
 
 /// How other threads are kept from taking the GPU for idle meanwhile.
@@ -43,36 +54,69 @@ impl LaunchInProgress {
         stack.visits.iter().for_each(|visit| _ = visit.devices.insert(device));
 
         let mut tracker = gpu.lock();
-        let (kernel, measurement) = (tracker.kernels.identify(info), process.current());
+        let measurement = process.current();
+        let graph = match info.kind {
+            LaunchKind::Graph { handle } => Some(process.graphs.at_launch(handle, info.context)),
+            _ => None,
+        };
+        let mut graph = graph.as_ref().map(|graph| graph.lock());
+        let kernel = match &mut graph {
+            Some(graph) => *graph.name.get_or_insert_with(|| tracker.kernels.new_graph()),
+            None => tracker.kernels.named(info.name),
+        };
+        if let Some(earlier) = graph.as_ref().and_then(|it| it.unfinished).filter(|_| !is_captured)
+        {
+            let _ = earlier.hold_back(process.common.driver, info.stream);
+        }
         let (phase, n) = (measurement.lifecycle.phase(), measurement.recorder().count_launch());
         if !is_captured && !phase.is_exiting() {
             tracker.serve(measurement.assignment_in(phase), Patience::Full);
         }
-        let Decision { skip, closes_window } = match () {
-            () if is_captured => Decision::skip(CAPTURED),
-            () if phase == Phase::Idle || !measurement.selects_device(&gpu.status.info) => {
-                Decision::skip(Skip::Filtered)
-            }
-            () => measurement.selector().decide(kernel, info.shape, &stack),
-        };
         let seen = SeenLaunch { n, device, kernel: &kernel.name, shape: info.shape, stack };
-        let launch = Launch { seen: &seen, info, communicates: kernel.communicates };
+        let hidden = |decision| (decision, NodeFate::Hidden);
+        let (Decision { skip, closes_window }, nodes) = match &mut graph {
+            _ if is_captured => hidden(Decision::skip(CAPTURED)),
+            _ if phase == Phase::Idle || !measurement.selects_device(&gpu.status.info) => {
+                hidden(Decision::skip(Skip::Filtered))
+            }
+            Some(graph) if phase == Phase::Measuring => {
+                let replay = Replay {
+                    process,
+                    measurement: &measurement,
+                    gpu,
+                    name: kernel,
+                    info,
+                    seen: &seen,
+                };
+                replay.decide(&mut tracker, graph)
+            }
+            _ => hidden(measurement.selector().decide(kernel, info.shape, &seen.stack)),
+        };
+        let wants_nodes = matches!(nodes, NodeFate::Traced(_));
+        let launch = Launch { seen: &seen, info, communicates: kernel.communicates, wants_nodes };
         let route = match (skip, phase.stop_cause()) {
-            (Some(why), _) => Err(why),
-            (None, Some(cause)) => Err(Skip::Lost(cause.reason())),
-            (None, None) => tracker.admit(&launch).map_err(Skip::Lost),
+            _ if matches!(nodes, NodeFate::Unfolded) => Route::Unfolded,
+            (Some(why), _) => Route::Skipped(why),
+            (None, Some(cause)) => Route::Skipped(Skip::Lost(cause.reason())),
+            (None, None) => tracker
+                .admit(&launch)
+                .map_or_else(|why| Route::Skipped(Skip::Lost(why)), Route::Admitted),
         };
         let stand_clear = |driven: &mut DrivenEngine| {
             driven.before_unmeasured(UnmeasuredWork::Launch, &seen.stack);
             !driven.engine.capabilities.needs_idle_gpu
         };
-        let is_followed =
-            route.is_err() && !is_captured && tracker.drive(stand_clear) == Some(true);
-        let hold = if let Ok(Admitted { completion: Completion::UnderSameLock, .. }) = route {
-            *gpu.status.lone_launch.lock() = Some((Instant::now(), &kernel.name.text));
-            Hold::Lock(tracker)
-        } else {
-            Hold::Count(gpu.status.enter_driver())
+        let is_followed = matches!(route, Route::Skipped(_))
+            && !is_captured
+            && tracker.drive(stand_clear) == Some(true);
+        let hold = match route {
+            Route::Admitted(Admitted { completion: Completion::UnderSameLock, .. }) => {
+                *gpu.status.lone_launch.lock() = Some((Instant::now(), &kernel.name.text));
+                Hold::Lock(tracker)
+            }
+            // Every unfolded replay launches the same empty graph, which is not safe from two threads.
+            Route::Unfolded => Hold::Lock(tracker),
+            _ => Hold::Count(gpu.status.enter_driver()),
         };
         Self {
             gpu,
@@ -80,21 +124,22 @@ impl LaunchInProgress {
             work: launch.work(),
             seen,
             route,
+            nodes,
             hold,
             is_followed,
             closes_window,
         }
     }
 
+    pub fn stack(&self) -> &Arc<RegionStack> {
+        &self.seen.stack
+    }
+
     /// Says whether the program is now to be ended, as `--kill` asks.
     pub fn end(self, succeeded: bool) -> bool {
-        let Self { gpu, measurement, seen, work, route, hold, is_followed, closes_window } = self;
-        let recorder = measurement.recorder();
-        match &route {
-            Ok(_) if succeeded => {}
-            Ok(admitted) => recorder.withdraw(admitted.id, &seen, REJECTED),
-            Err(why) => recorder.skip(&seen, if succeeded { why.clone() } else { REJECTED }),
-        }
+        let Self { gpu, measurement, seen, work, route, nodes, hold, is_followed, closes_window } =
+            self;
+        account_for(measurement.recorder(), &seen, &route, nodes, succeeded);
         // The count goes before the lock is taken, since its holder may be waiting for that.
         let held = match hold {
             Hold::Lock(tracker) => Some(tracker),
@@ -103,17 +148,50 @@ impl LaunchInProgress {
                 None
             }
         };
-        if let Ok(Admitted { id, completion }) = route {
+        if let Route::Admitted(Admitted { id, completion }) = route {
             if let Some(mut tracker) = held {
                 tracker.drive(|driven| driven.complete(id, succeeded));
                 *gpu.status.lone_launch.lock() = None;
             } else if completion == Completion::UnderNewLock {
                 gpu.lock().drive(|driven| driven.complete(id, succeeded));
             }
-            exit::stop_before_cuda_does();
         } else if is_followed && succeeded {
             gpu.lock().drive(|driven| driven.engine.after_unmeasured(work));
         }
+        if !matches!(route, Route::Skipped(_)) {
+            exit::stop_before_cuda_does();
+        }
         closes_window && measurement.settings().filters.kill
+    }
+}
+
+fn account_for(
+    recorder: &Recorder,
+    seen: &SeenLaunch,
+    route: &Route,
+    nodes: NodeFate,
+    succeeded: bool,
+) {
+    match (route, nodes) {
+        (Route::Unfolded, _) => {}
+        (Route::Admitted(it), _) if !succeeded => recorder.withdraw(it.id, seen, REJECTED),
+        (Route::Skipped(_), _) if !succeeded => recorder.skip(seen, REJECTED),
+        (Route::Skipped(why), NodeFate::Counted(nodes) | NodeFate::Traced(nodes)) => {
+            recorder.count_nodes(seen, &nodes, Some(why.clone()))
+        }
+        (Route::Skipped(why), _) => recorder.skip(seen, why.clone()),
+        (Route::Admitted(it), NodeFate::Counted(nodes)) => {
+            if recorder
+                .with_pending(it.id, |pending| pending.nodes = Some(NodeCover::Counted))
+                .is_some()
+            {
+                recorder.count_nodes(seen, &nodes, None);
+            }
+        }
+        (Route::Admitted(it), NodeFate::Traced(nodes)) => {
+            let traced = TracedNodes { nodes, readings: Vec::new() };
+            recorder.with_pending(it.id, |pending| pending.traced = Some(traced.into()));
+        }
+        (Route::Admitted(_), _) => {}
     }
 }

@@ -49,6 +49,10 @@ pub(super) fn stack_of_work(process: &Process, device: u32) -> Arc<RegionStack> 
     with_thread(|thread| REGIONS.stack_of_work(thread, device, may_adopt))
 }
 
+pub(super) fn own_stack() -> RegionStack {
+    with_thread(|thread| REGIONS.own_stack(thread))
+}
+
 /// Gives the visit's id, or 0 if it is nested too deeply to count.
 pub fn begin(kind: RegionKind, name: &[u8]) -> u64 {
     if kind == RegionKind::Libnvcd {
@@ -57,8 +61,7 @@ pub fn begin(kind: RegionKind, name: &[u8]) -> u64 {
     let process = Process::active();
     let device = process.and_then(|process| process.common.driver.current_device().ok());
     if let Some(process) = process.filter(|process| process.current().cuts_at_regions()) {
-        let (around, is_of_the_process) =
-            (with_thread(|thread| REGIONS.own_stack(thread)), kind == RegionKind::NvtxStart);
+        let (around, is_of_the_process) = (own_stack(), kind == RegionKind::NvtxStart);
         let has_worked_on =
             |ordinal| around.visits.last().is_some_and(|it| it.devices.contains(ordinal));
         process.region_boundary(

@@ -12,11 +12,12 @@ use super::start::{StartTrigger, process_for};
 use crate::device::{Busy, Patience};
 use crate::error::{Error, Result};
 use crate::request::variables::{self, Variables};
-use crate::request::{Request, Settings, job};
+use crate::request::{Graphs, Request, Settings, job};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+/// The environment has no say in these. It does in `NVCD_GRAPHS`, which can be chosen too.
 const CHOICES: [&str; 7] = [
     variables::EVENTS,
     variables::METRICS,
@@ -40,8 +41,13 @@ pub fn push(choices: &[(String, OsString)]) -> Result<()> {
     let process = process_for(&variables, StartTrigger::ForNested)?;
     activate(process);
     let outer = process.outer.settings();
-    let settings =
-        Settings { request, filters: outer.filters.of_devices_only()?, pass: None, ..*outer };
+    let settings = Settings {
+        graphs: Graphs::read(&variables)?,
+        request,
+        filters: outer.filters.of_devices_only()?,
+        pass: None,
+        ..*outer
+    };
     let nested =
         Measurement::new(&process.common, &variables, settings, Some(folder), Phase::Measuring);
     switch_to(process, nested).inspect_err(|_| process.unsubscribe_if_unneeded())
@@ -129,10 +135,11 @@ fn variables_for(choices: &[(String, OsString)]) -> Result<Variables> {
     ];
     CHOICES.iter().chain(&of_another_run).for_each(|name| variables.remove(name));
     for (name, value) in choices {
-        if !CHOICES.contains(&&**name) {
+        if !CHOICES.contains(&&**name) && name != variables::GRAPHS {
             return Err(Error::Request(format!(
-                "{name} cannot be set for a measurement. These can: {}",
-                CHOICES.join(", ")
+                "{name} cannot be set for a measurement. These can: {}, {}",
+                CHOICES.join(", "),
+                variables::GRAPHS
             )));
         }
         variables.set(name, value);

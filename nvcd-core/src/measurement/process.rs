@@ -2,6 +2,7 @@
 
 use super::calls::is_inside_launch;
 use super::captures::Captures;
+use super::graphs::KnownGraphs;
 use super::lifecycle::{Phase, StopCause};
 use super::scope::{Common, Measurement};
 use crate::cuda::cupti::callbacks::{Listener, Subscription};
@@ -27,6 +28,7 @@ pub static REGIONS: LazyLock<Regions> = LazyLock::new(Regions::default);
 pub struct Process {
     pub common: Common,
     pub captures: Captures,
+    pub graphs: KnownGraphs,
     /// What the variables ask for. It is set aside while there is a nested one.
     pub outer: Measurement,
     /// What the program asked for with `nvcd_start`.
@@ -70,6 +72,7 @@ impl Process {
         Self {
             common,
             captures,
+            graphs: KnownGraphs::default(),
             measures_throughout: outer.lifecycle.phase() == Phase::Measuring,
             outer,
             has_nested: AtomicBool::default(),
@@ -214,6 +217,7 @@ impl Process {
         if subscription.is_some() {
             drop(subscription);
             self.captures.forget();
+            self.graphs.forget_contents();
         }
     }
 

@@ -11,7 +11,7 @@ mod source;
 pub use passes::Advice;
 pub use progress::Progress;
 
-use crate::catalog::{Chip, GRID_SIZE, Resolved, combine_of};
+use crate::catalog::{Chip, GRID_SIZE, Resolved, combine_of, is_patched_in};
 use crate::error::Result;
 use crate::request::{EngineKind, Passes, Request};
 use nvcd_records::{Counter, DURATION, Metric, Per, Plan};
@@ -93,6 +93,11 @@ impl Schedule {
 
     pub fn runs_per_launch(&self) -> usize {
         if self.pass_strategy == Some(Passes::Replay) { self.passes } else { 1 }
+    }
+
+    /// Whether a graph can give these counters only when its kernels are launched one by one.
+    pub fn needs_graph_nodes(&self) -> bool {
+        self.runs_per_launch() > 1 || self.plan.counters.iter().any(|it| is_patched_in(&it.name))
     }
 
     pub fn groups(&self) -> Vec<Vec<&str>> {

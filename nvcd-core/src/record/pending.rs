@@ -1,9 +1,21 @@
 //! Launches whose reading an engine still owes.
 
 use super::ids::KernelName;
+use crate::engine::NodeReading;
 use crate::regions::RegionStack;
-use nvcd_records::{Doubt, Quality, Shape};
+use nvcd_records::{Doubt, NodeCover, Quality, Shape, Skip};
 use std::sync::Arc;
+
+/// What the records keep of a launch, whether or not it is measured.
+#[derive(Clone)]
+pub struct SeenLaunch {
+    /// Its number in the measurement.
+    pub n: u64,
+    pub device: u32,
+    pub kernel: &'static KernelName,
+    pub shape: Shape,
+    pub stack: Arc<RegionStack>,
+}
 
 /// What a reading is for.
 #[derive(Clone, Copy)]
@@ -35,6 +47,28 @@ pub struct Pending {
     pub shares: Vec<Share>,
     pub has_graph: bool,
     pub doubt: Option<Doubt>,
+    /// Set for a graph whose kernels are accounted for too.
+    pub nodes: Option<NodeCover>,
+    /// Set for a graph whose kernels the engine tells apart as it runs.
+    pub traced: Option<Box<TracedNodes>>,
+}
+
+/// One kernel of one replay.
+#[derive(Clone)]
+pub struct ChosenNode {
+    /// Its place among the graph's kernels.
+    pub index: u32,
+    pub kernel: &'static KernelName,
+    pub shape: Shape,
+    /// The replay's regions, and within them those that the node was captured in.
+    pub stack: Arc<RegionStack>,
+    /// Why it is not to be measured, if so.
+    pub skip: Option<Skip>,
+}
+
+pub struct TracedNodes {
+    pub nodes: Vec<ChosenNode>,
+    pub readings: Vec<NodeReading>,
 }
 
 /// The launches that came from one region stack. While it lives, that stack's visits have no values.
@@ -47,7 +81,24 @@ pub struct Share {
 impl Pending {
     /// It has no launches until they are added.
     pub fn new(n: u64, device: u32, subject: Subject) -> Self {
-        Self { n, device, subject, shares: Vec::new(), has_graph: false, doubt: None }
+        Self {
+            n,
+            device,
+            subject,
+            shares: Vec::new(),
+            has_graph: false,
+            doubt: None,
+            nodes: None,
+            traced: None,
+        }
+    }
+
+    /// `context` and `stream` are CUPTI's ids.
+    pub fn of_launch(launch: &SeenLaunch, context: u32, stream: u32) -> Self {
+        let SeenLaunch { n, device, kernel, shape, ref stack } = *launch;
+        let mut pending = Self::new(n, device, Subject::Launch { kernel, shape, context, stream });
+        pending.add_launch(kernel, stack, |_| false);
+        pending
     }
 
     /// The launch goes to the first share that `is_own`, or else to a new one.

@@ -1,10 +1,10 @@
 //! Turns an engine's reading into a record, and adds it to the visits that it belongs to.
 
 use super::ids::RecordWriter;
-use super::pending::{Pending, Share, Subject};
+use super::pending::{ChosenNode, Pending, Share, Subject};
 use crate::catalog::is_patched_in;
 use crate::regions::RegionStack;
-use nvcd_records::{Doubt, Launch, Part, Plan, Quality, Reading, Record, Segment, Stratum};
+use nvcd_records::{Doubt, Launch, Node, Part, Plan, Quality, Reading, Record, Segment, Stratum};
 
 pub struct RecordedPlan {
     /// Its place among all of the process's plans, by which a visit's totals know it.
@@ -36,7 +36,7 @@ pub fn record(writer: &mut RecordWriter, plan: &RecordedPlan, pending: &Pending,
                 context,
                 stream,
                 adopted,
-                nodes: None,
+                nodes: pending.nodes,
                 reading,
             })
         }
@@ -44,6 +44,33 @@ pub fn record(writer: &mut RecordWriter, plan: &RecordedPlan, pending: &Pending,
     };
     let stacks: Vec<&RegionStack> = pending.shares.iter().map(|share| &*share.stack).collect();
     writer.write_reading(&record, &stacks);
+}
+
+pub fn record_node(
+    writer: &mut RecordWriter,
+    plan: &Plan,
+    replay: &Pending,
+    node: &ChosenNode,
+    mut reading: Reading,
+) {
+    let Subject::Launch { kernel: graph, context, stream, .. } = replay.subject else { return };
+    if reading.values.len() < plan.groups[reading.group].len() {
+        reading.values.push(Some(node.shape.blocks()));
+    }
+    let launch = Launch {
+        n: replay.n,
+        plan: plan.id,
+        kernel: writer.kernel(node.kernel),
+        region: writer.region(node.stack.region),
+        shape: node.shape,
+        context,
+        stream,
+        adopted: node.stack.is_adopted,
+        nodes: None,
+        reading,
+    };
+    let graph = writer.kernel(graph);
+    writer.write(&Record::Node(Node { graph, index: node.index, launch }));
 }
 
 /// Adds what only the launches can tell: doubts about them, and the grid's size.

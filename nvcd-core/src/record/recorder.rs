@@ -1,52 +1,51 @@
-//! A measurement's account: every launch goes in, and comes out as a reading or as skipped.
+//! Every launch of a measurement goes in here, and comes out as a reading or as skipped.
 
-use super::ids::RecordWriter;
-use super::pending::{Pending, Subject};
-use super::readings::{self, RecordedPlan};
+use super::account::Account;
+use super::pending::{ChosenNode, Pending, SeenLaunch, Subject};
+use super::replays::{Part, Replays};
 use super::sinks::Sink;
-use super::skips::{SeenLaunch, SkipCounts, Unread};
-use crate::engine::{Outcome, WorkId};
+use super::skips::{Role, Unread};
+use crate::engine::{NodeReading, Outcome, WorkId};
 use crate::error::Error;
 use crate::os;
 use crate::regions::{Region, RegionStack};
-use nvcd_records::{Header, Per, Plan, Reading, Reason, Record, Shape, Skip};
+use nvcd_records::{Header, NodeCover, Per, Plan, Reading, Reason, Record, Shape, Skip};
 use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Further notes are only recorded.
+const NOTES_SAID: usize = 12;
 
 /// Its lock is never held while the GPU is waited for, so a stuck launch cannot hold up the account.
 pub struct Recorder {
     launches: AtomicU64,
-    account: Mutex<Account>,
+    state: Mutex<State>,
 }
 
 #[derive(Default)]
-struct Account {
-    per: Per,
-    writer: RecordWriter,
-    /// Each device's plan and skips, by its ordinal.
-    devices: BTreeMap<u32, DeviceAccount>,
+struct State {
+    account: Account,
     pending: PendingReadings,
-    plans_recorded: u32,
-    faults: Vec<String>,
+    replays: Replays,
+    /// The faults and notes that have been recorded.
+    told: FxHashSet<String>,
 }
 
 type PendingReadings = BTreeMap<WorkId, Pending>;
 
-#[derive(Default)]
-struct DeviceAccount {
-    plan: Option<RecordedPlan>,
-    skips: SkipCounts,
-}
-
 impl Recorder {
     /// Its records go nowhere until it is opened.
     pub fn new(per: Per) -> Self {
-        Self { launches: 0.into(), account: Account { per, ..Account::default() }.into() }
+        Self {
+            launches: 0.into(),
+            state: State { account: Account::new(per), ..State::default() }.into(),
+        }
     }
 
     pub fn open(&self, sinks: Vec<Box<dyn Sink>>, header: Header) {
-        let writer = &mut self.account.lock().writer;
+        let writer = &mut self.state.lock().account.writer;
         writer.sinks = sinks;
         writer.write(&Record::Header(header.into()));
         writer.sinks.iter_mut().for_each(|sink| sink.flush());
@@ -59,49 +58,50 @@ impl Recorder {
 
     /// The device's readings are under `plan` from now on. `index` is its place among the process's.
     pub fn set_plan(&self, device: u32, index: usize, plan: Plan) {
-        let account = &mut *self.account.lock();
-        let plan = Plan { id: account.plans_recorded, ..plan };
-        account.plans_recorded += 1;
-        let device = account.devices.entry(device).or_default();
-        // What was skipped before any plan goes under the first, so that totals can cover it.
-        if device.plan.is_some() {
-            device.skips.write(&mut account.writer, device.plan.as_ref());
-        }
-        account.writer.write(&Record::Plan(plan.clone().into()));
-        device.plan = Some(RecordedPlan { index, plan });
+        self.state.lock().account.set_plan(device, index, plan);
     }
 
     pub fn expect(&self, id: WorkId, pending: Pending) {
-        self.account.lock().pending.insert(id, pending);
+        self.state.lock().pending.insert(id, pending);
     }
 
     /// `None` if the work has been resolved or given up.
     pub fn with_pending<T>(&self, id: WorkId, act: impl FnOnce(&mut Pending) -> T) -> Option<T> {
-        self.account.lock().pending.get_mut(&id).map(act)
+        self.state.lock().pending.get_mut(&id).map(act)
     }
 
     pub fn is_waiting_for(&self, device: u32) -> bool {
-        self.account.lock().pending.values().any(|pending| pending.device == device)
+        let state = self.state.lock();
+        state.pending.values().any(|it| it.device == device) || state.replays.is_waiting_for(device)
     }
 
     /// An outcome for work that has been given up is dropped.
     pub fn resolve(&self, id: WorkId, outcome: Outcome) {
-        let mut account = self.account.lock();
-        if let Some(pending) = account.pending.remove(&id) {
-            account.resolve(pending, outcome);
+        let State { account, pending, replays, .. } = &mut *self.state.lock();
+        match pending.remove(&id) {
+            Some(pending) if pending.traced.is_some() => {
+                replays.resolve_traced(account, pending, outcome)
+            }
+            Some(pending) => account.resolve(pending, outcome),
+            None => replays.resolve_part(account, id, outcome),
         }
+    }
+
+    /// Keeps the readings of a traced graph's kernels until the graph's own comes.
+    pub fn add_node_readings(&self, id: WorkId, readings: Vec<NodeReading>) {
+        self.with_pending(id, |pending| pending.traced.as_mut().map(|it| it.readings = readings));
     }
 
     /// Counts all that is pending as lost: on one device, or on all.
     pub fn give_up(&self, device: Option<u32>, reason: &Reason) {
-        let mut account = self.account.lock();
-        for (id, pending) in std::mem::take(&mut account.pending) {
-            if device.is_none_or(|device| device == pending.device) {
-                account.resolve(pending, Err(reason.clone()));
-            } else {
-                account.pending.insert(id, pending);
-            }
-        }
+        let is_meant = |own: u32| device.is_none_or(|device| device == own);
+        let ids = |state: &State| -> Vec<WorkId> {
+            state.pending.iter().filter(|it| is_meant(it.1.device)).map(|it| *it.0).collect()
+        };
+        let pending = ids(&self.state.lock());
+        pending.into_iter().for_each(|id| self.resolve(id, Err(reason.clone())));
+        let State { account, replays, .. } = &mut *self.state.lock();
+        replays.give_up(account, is_meant, reason);
     }
 
     /// Marks the pending segments that hold a stack which `is_meant`.
@@ -111,7 +111,7 @@ impl Recorder {
         is_meant: &dyn Fn(&RegionStack) -> bool,
         reason: &'static str,
     ) {
-        for pending in self.account.lock().pending.values_mut() {
+        for pending in self.state.lock().pending.values_mut() {
             let is_segment = matches!(pending.subject, Subject::Segment { .. });
             if is_segment && pending.device == device && pending.holds(is_meant) {
                 pending.mark_shared(reason);
@@ -120,40 +120,75 @@ impl Recorder {
     }
 
     pub fn skip(&self, launch: &SeenLaunch, why: Skip) {
-        self.account.lock().skip_one(launch, why);
+        self.state.lock().account.skip(launch.device, Unread::one(launch, why, None));
+    }
+
+    /// Accounts for the kernels of a replay that ran whole, and for the replay too if it is `skipped`.
+    pub fn count_nodes(&self, replay: &SeenLaunch, nodes: &[ChosenNode], skipped: Option<Skip>) {
+        let account = &mut self.state.lock().account;
+        account.skip_nodes(
+            replay.device,
+            replay.kernel,
+            nodes,
+            skipped.as_ref().unwrap_or(&Skip::Sampled),
+        );
+        if let Some(why) = skipped {
+            account.skip(replay.device, Unread::one(replay, why, Some(NodeCover::Counted)));
+        }
+    }
+
+    /// Begins a replay that is measured in parts, all under `group`. Its reading is their sum.
+    /// With `is_thinned`, some kernels may be left between samples in this replay or in later ones.
+    pub fn open_replay(&self, pending: Pending, group: usize, is_thinned: bool) -> WorkId {
+        self.state.lock().replays.open(pending, group, is_thinned)
+    }
+
+    pub fn expect_part(&self, id: WorkId, part: Part) {
+        self.state.lock().replays.expect_part(id, part);
+    }
+
+    pub fn skip_part(&self, part: Part, why: Skip) {
+        let State { account, replays, .. } = &mut *self.state.lock();
+        replays.add_part(account, part, Err(why));
+    }
+
+    /// The replay has no more parts.
+    pub fn close_replay(&self, id: WorkId) {
+        let State { account, replays, .. } = &mut *self.state.lock();
+        replays.close(account, id);
     }
 
     /// Takes a launch back out of the work `id`, and skips it.
     pub fn withdraw(&self, id: WorkId, launch: &SeenLaunch, why: Skip) {
-        let mut account = self.account.lock();
-        let Some(pending) = account.pending.get_mut(&id) else { return };
-        let has_no_outcome = matches!(pending.subject, Subject::Launch { .. });
+        let State { account, pending: all, .. } = &mut *self.state.lock();
+        let Some(pending) = all.get_mut(&id) else { return };
         if pending.remove_launch(&launch.stack) {
-            account.skip_one(launch, why);
+            account.skip(launch.device, Unread::one(launch, why, None));
         }
-        if has_no_outcome {
-            account.pending.remove(&id);
+        // An engine gives no outcome for a launch that did not run.
+        if matches!(pending.subject, Subject::Launch { .. }) {
+            all.remove(&id);
         }
     }
 
     /// Accounts for the launches that another measurement took in this one's place.
     pub fn skip_set_aside(&self, launches: u64) {
         self.launches.fetch_add(launches, Ordering::Relaxed);
-        let (stack, why) = (&RegionStack::empty(), Skip::Filtered);
-        let unread = Unread { kernel: None, shape: Shape::default(), stack, launches, why };
-        self.account.lock().skip(0, unread);
+        let (stack, why, role) = (&RegionStack::empty(), Skip::Filtered, Role::Launches(None));
+        let unread = Unread { kernel: None, shape: Shape::default(), stack, launches, why, role };
+        self.state.lock().account.skip(0, unread);
     }
 
     pub fn add_sample(&self, device: u32, reading: Reading) {
-        let account = &mut *self.account.lock();
-        if let Some(plan) = account.devices.get(&device).and_then(|it| it.plan.as_ref()) {
-            account.writer.write(&Record::Sample { plan: plan.plan.id, reading });
+        let account = &mut self.state.lock().account;
+        if let Some(plan) = account.plan(device).map(|it| it.id) {
+            account.writer.write(&Record::Sample { plan, reading });
         }
     }
 
     /// Per region, each visit that launched nothing is a result. Otherwise one shows that the region exists.
     pub fn add_empty_visit(&self, region: &Region) {
-        let Account { per, writer, .. } = &mut *self.account.lock();
+        let Account { per, writer, .. } = &mut self.state.lock().account;
         if *per == Per::Region || !writer.has_defined(region) {
             let region = writer.region(region);
             writer.write(&Record::Empty { n: self.launches.load(Ordering::Relaxed), region });
@@ -163,70 +198,40 @@ impl Recorder {
     /// The user is told once in a process, and each measurement's records once.
     pub fn fault(&self, error: &Error) {
         os::say_once(&format!("{error}. The program runs on unmeasured"));
-        let (mut account, text) = (self.account.lock(), error.to_string());
-        if !account.faults.contains(&text) {
-            account.writer.write(&Record::Fault(text.clone()));
-            account.faults.push(text);
+        let mut state = self.state.lock();
+        if state.told.insert(error.to_string()) {
+            state.account.writer.write(&Record::Fault(error.to_string()));
+        }
+    }
+
+    pub fn note(&self, text: String) {
+        let mut state = self.state.lock();
+        if state.told.insert(text.clone()) {
+            match state.told.len() {
+                ..=NOTES_SAID => os::say_once(&text),
+                _ => os::say_once("there are more notes, which nvcd-report shows"),
+            };
+            state.account.writer.write(&Record::Note(text));
         }
     }
 
     pub fn flush(&self) {
-        let mut account = self.account.lock();
+        let account = &mut self.state.lock().account;
         account.write_what_has_gathered();
         account.writer.sinks.iter_mut().for_each(|sink| sink.flush());
     }
 
     pub fn has_broken_sink(&self) -> bool {
-        self.account.lock().writer.sinks.iter().any(|sink| sink.is_broken())
+        self.state.lock().account.writer.sinks.iter().any(|sink| sink.is_broken())
     }
 
     /// Writes the end mark, after which records go nowhere. Gives the number of launches.
     pub fn close(&self) -> u64 {
-        let (mut account, launches) = (self.account.lock(), self.launches.load(Ordering::Relaxed));
+        let (account, launches) =
+            (&mut self.state.lock().account, self.launches.load(Ordering::Relaxed));
         account.write_what_has_gathered();
         account.writer.write(&Record::End { launches });
         account.writer.sinks.drain(..).for_each(|sink| sink.close());
         launches
-    }
-}
-
-impl Account {
-    fn resolve(&mut self, mut pending: Pending, outcome: Outcome) {
-        pending.shares.retain(|share| share.launches > 0);
-        let plan = self.devices.get(&pending.device).and_then(|device| device.plan.as_ref());
-        let reason = match (outcome, plan) {
-            _ if pending.shares.is_empty() => return,
-            (Ok(reading), Some(plan)) => {
-                return readings::record(&mut self.writer, plan, &pending, reading);
-            }
-            (Ok(_), None) => "their device had no plan".into(),
-            (Err(reason), _) => reason,
-        };
-        let (kernel, shape) = (pending.subject.kernel(), pending.subject.shape());
-        for share in &pending.shares {
-            let (stack, launches, why) =
-                (&*share.stack, share.launches, Skip::Lost(reason.clone()));
-            self.skip(pending.device, Unread { kernel, shape, stack, launches, why });
-        }
-    }
-
-    fn skip_one(&mut self, launch: &SeenLaunch, why: Skip) {
-        let (kernel, shape, stack) = (Some(launch.kernel), launch.shape, &*launch.stack);
-        self.skip(launch.device, Unread { kernel, shape, stack, launches: 1, why });
-    }
-
-    fn skip(&mut self, device: u32, unread: Unread) {
-        let DeviceAccount { plan, skips } = self.devices.entry(device).or_default();
-        skips.add(self.per, plan.as_ref(), unread);
-        if skips.is_full() {
-            skips.write(&mut self.writer, plan.as_ref());
-        }
-    }
-
-    fn write_what_has_gathered(&mut self) {
-        for DeviceAccount { plan, skips } in self.devices.values_mut() {
-            skips.write(&mut self.writer, plan.as_ref());
-        }
-        os::take_warnings().into_iter().for_each(|text| self.writer.write(&Record::Note(text)));
     }
 }

@@ -1,24 +1,13 @@
 //! Launches that have no reading, counted by kind until they are written.
 
 use super::ids::{KernelName, RecordWriter};
+use super::pending::SeenLaunch;
 use super::readings::RecordedPlan;
 use crate::regions::{Region, RegionStack};
-use nvcd_records::{Per, Record, Shape, Skip, Skipped, Stratum};
+use nvcd_records::{NodeCover, Per, Record, Shape, Skip, Skipped, SkippedNodes, Stratum};
 use rustc_hash::FxHashMap;
-use std::sync::Arc;
 
 const MAX_KINDS: usize = 4096;
-
-/// What the records keep of a launch, whether or not it is measured.
-#[derive(Clone)]
-pub struct SeenLaunch {
-    /// Its number in the measurement.
-    pub n: u64,
-    pub device: u32,
-    pub kernel: &'static KernelName,
-    pub shape: Shape,
-    pub stack: Arc<RegionStack>,
-}
 
 /// Launches that are alike, and why they have no reading.
 pub struct Unread<'a> {
@@ -27,17 +16,45 @@ pub struct Unread<'a> {
     pub stack: &'a RegionStack,
     pub launches: u64,
     pub why: Skip,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy)]
+pub enum Role {
+    /// The program's own launches, with what the records say of their nodes if they are of a graph.
+    Launches(Option<NodeCover>),
+    /// Kernels within replays of this graph, which are accounted for as well.
+    NodesOf(&'static KernelName),
+}
+
+impl<'a> Unread<'a> {
+    pub fn one(launch: &'a SeenLaunch, why: Skip, nodes: Option<NodeCover>) -> Self {
+        let (kernel, role) = (Some(launch.kernel), Role::Launches(nodes));
+        Self { kernel, shape: launch.shape, stack: &launch.stack, launches: 1, why, role }
+    }
+}
+
+/// Launches are counted together if all of this is the same.
+#[derive(PartialEq, Eq, Hash)]
+struct SkipKind {
+    kernel: Option<u32>,
+    shape: Shape,
+    region: u32,
+    why: Skip,
+    nodes: Option<NodeCover>,
+    graph: Option<u32>,
 }
 
 struct SkipCount {
     kernel: Option<&'static KernelName>,
+    graph: Option<&'static KernelName>,
     region: &'static Region,
     launches: u64,
 }
 
-/// One device's counts, by the kernel's id, the shape, the region's id and the reason.
+/// One device's counts.
 #[derive(Default)]
-pub struct SkipCounts(FxHashMap<(Option<u32>, Shape, u32, Skip), SkipCount>);
+pub struct SkipCounts(FxHashMap<SkipKind, SkipCount>);
 
 impl SkipCounts {
     pub fn add(&mut self, per: Per, plan: Option<&RecordedPlan>, unread: Unread) {
@@ -49,15 +66,30 @@ impl SkipCounts {
         };
         let (id, region, gap) = (kernel.map(|kernel| kernel.id), stack.region, why.gap());
         let stratum = plan.map(|plan| Stratum::new(plan.index, id, region.id, shape));
-        for results in stack.visits.iter().filter_map(|visit| visit.results.as_ref()) {
+        let (nodes, graph) = match unread.role {
+            Role::Launches(nodes) => (nodes, None),
+            Role::NodesOf(graph) => (None, Some(graph)),
+        };
+        // A visit's totals take a replay whole.
+        let visits = if graph.is_none() { &stack.visits[..] } else { &[] };
+        for results in visits.iter().filter_map(|visit| visit.results.as_ref()) {
             match &gap {
                 Some(gap) => results.lock().totals.add_unread(stratum, 0, launches, gap),
                 None => results.lock().has_filtered |= why == Skip::Filtered,
             }
         }
         // Only launches that totals are scaled over need their shape.
-        let key = (id, if gap.is_some() { shape } else { Shape::default() }, region.id, why);
-        self.0.entry(key).or_insert(SkipCount { kernel, region, launches: 0 }).launches += launches;
+        let shape = if gap.is_some() { shape } else { Shape::default() };
+        let kind = SkipKind {
+            kernel: id,
+            shape,
+            region: region.id,
+            why,
+            nodes,
+            graph: graph.map(|it| it.id),
+        };
+        self.0.entry(kind).or_insert(SkipCount { kernel, graph, region, launches: 0 }).launches +=
+            launches;
     }
 
     pub fn is_full(&self) -> bool {
@@ -66,17 +98,15 @@ impl SkipCounts {
 
     pub fn write(&mut self, writer: &mut RecordWriter, plan: Option<&RecordedPlan>) {
         let plan = plan.map(|it| it.plan.id);
-        for ((_, shape, _, why), SkipCount { kernel, region, launches }) in self.0.drain() {
-            let (kernel, region) = (kernel.map(|it| writer.kernel(it)), writer.region(region));
-            writer.write(&Record::Skipped(Skipped {
-                plan,
-                kernel,
-                region,
-                shape,
-                launches,
-                why,
-                nodes: None,
-            }));
+        for (SkipKind { shape, why, nodes, .. }, count) in self.0.drain() {
+            let [kernel, graph] =
+                [count.kernel, count.graph].map(|name| name.map(|it| writer.kernel(it)));
+            let (region, launches) = (writer.region(count.region), count.launches);
+            let skipped = Skipped { plan, kernel, region, shape, launches, why, nodes };
+            writer.write(&match graph {
+                Some(graph) => Record::SkippedNodes(SkippedNodes { graph, skipped }),
+                None => Record::Skipped(skipped),
+            });
         }
     }
 }

@@ -1,5 +1,5 @@
 use super::testing::{plan, reading, recorder, shape, stack};
-use super::{KernelName, Pending, Recorder, SeenLaunch, Subject};
+use super::{KernelName, Pending, Recorder, SeenLaunch};
 use crate::catalog::GRID_SIZE;
 use crate::engine::WorkId;
 use crate::regions::{RegionStack, Regions};
@@ -13,11 +13,8 @@ fn seen(recorder: &Recorder, device: u32, name: &str, stack: &Arc<RegionStack>) 
 }
 
 fn expect(recorder: &Recorder, launch: &SeenLaunch) -> WorkId {
-    let SeenLaunch { n, device, kernel, shape, .. } = *launch;
-    let subject = Subject::Launch { kernel, shape, context: 1, stream: 7 };
-    let (id, mut pending) = (WorkId::next(), Pending::new(n, device, subject));
-    pending.add_launch(kernel, &launch.stack, |_| false);
-    recorder.expect(id, pending);
+    let id = WorkId::next();
+    recorder.expect(id, Pending::of_launch(launch, 1, 7));
     id
 }
 

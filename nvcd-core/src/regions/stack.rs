@@ -16,6 +16,10 @@ pub struct RegionStack {
 impl RegionStack {
     pub(super) fn new(tree: &RegionTree, mut visits: Vec<Arc<Visit>>, is_adopted: bool) -> Self {
         visits.sort_by_key(|visit| visit.id);
+        Self::in_order(tree, visits, is_adopted)
+    }
+
+    pub(super) fn in_order(tree: &RegionTree, visits: Vec<Arc<Visit>>, is_adopted: bool) -> Self {
         let region = visits.iter().fold(Region::root(), |it, visit| tree.child(it, &visit.name));
         Self { region, visits, is_adopted }
     }

@@ -142,6 +142,13 @@ impl Regions {
         RegionStack::new(&self.tree, visits, false)
     }
 
+    /// The visits of `captured` inside those of `replay`. One that is in both is there once.
+    pub fn nest(&self, replay: &RegionStack, captured: &RegionStack) -> RegionStack {
+        let inner = captured.visits.iter().filter(|visit| !replay.is_within(visit));
+        let visits = replay.visits.iter().chain(inner).cloned().collect();
+        RegionStack::in_order(&self.tree, visits, replay.is_adopted)
+    }
+
     /// Every thread's open visits, with the innermost of each first.
     pub fn open_visits(&self) -> Visits {
         let innermost_first = |owner: &Arc<Owner>| owner.visits.lock().clone().into_iter().rev();

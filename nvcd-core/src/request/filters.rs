@@ -29,6 +29,15 @@ enum NameBase {
     Mangled,
 }
 
+/// What the kernel filters make of a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NameMatch {
+    Selected,
+    /// `-k` names something else.
+    NotIncluded,
+    Excluded,
+}
+
 fn parse_pattern(variable: &str, text: &str) -> Result<Pattern> {
     Pattern::parse(text).map_err(|cause| {
         Error::Request(format!("{} has a bad regular expression: {cause}", described(variable)))
@@ -108,15 +117,19 @@ impl Filters {
         self.kernel_include.is_some()
     }
 
-    pub fn selects_kernel(&self, mangled: &str) -> bool {
+    pub fn match_kernel(&self, mangled: &str) -> NameMatch {
         let demangled = names::demangle(mangled);
         let name = match self.name_base {
             NameBase::Function => names::function_name(&demangled),
             NameBase::Demangled => &demangled,
             NameBase::Mangled => mangled,
         };
-        self.kernel_include.as_ref().is_none_or(|pattern| pattern.matches(name))
-            && !self.kernel_exclude.as_ref().is_some_and(|pattern| pattern.matches(name))
+        let matches = |pattern: &Option<Pattern>| pattern.as_ref().map(|it| it.matches(name));
+        match (matches(&self.kernel_exclude), matches(&self.kernel_include)) {
+            (Some(true), _) => NameMatch::Excluded,
+            (_, Some(false)) => NameMatch::NotIncluded,
+            _ => NameMatch::Selected,
+        }
     }
 
     pub fn picks_regions(&self) -> bool {

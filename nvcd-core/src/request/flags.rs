@@ -61,6 +61,8 @@ flags! {
         PER = "NVCD_PER", "per", One("launch|region|line");
         /// auto (the default) takes the fast sampler if that can give it all exactly
         ENGINE = "NVCD_ENGINE", "engine", One("auto|range|sampler");
+        /// nodes measures each kernel of each graph's replay, and whole none; auto (the default) does a few by node
+        GRAPHS = "NVCD_GRAPHS", "graphs", One("auto|nodes|whole");
         /// Record counters over time, with nothing serialised; a kernel's values are estimates
         TIMELINE = "NVCD_TIMELINE", "timeline", Nothing;
         /// Between the sampler's samples

@@ -58,8 +58,26 @@ pub enum Passes {
     Rerun,
 }
 
+/// Which of a graph's replays are measured by node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Graphs {
+    /// A few, or all where only nodes can give what is asked for.
+    #[default]
+    Auto,
+    Nodes,
+    Whole,
+}
+
+impl Graphs {
+    pub fn read(variables: &Variables) -> Result<Self> {
+        let choices = [("auto", Self::Auto), ("nodes", Self::Nodes), ("whole", Self::Whole)];
+        Ok(variables.choice(variables::GRAPHS, &choices)?.unwrap_or_default())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Settings {
+    pub graphs: Graphs,
     pub request: Request,
     pub filters: Filters,
     /// The one pass that this run of the program measures, from 1.
@@ -91,6 +109,7 @@ impl Settings {
         }
         Ok(Self {
             filters: Filters::read(variables, request.per)?,
+            graphs: Graphs::read(variables)?,
             request,
             pass,
             interval: variables.parsed(

@@ -1,14 +1,15 @@
 //! The kernels and graphs that a device has launched.
 
-use crate::cuda::events::{LaunchInfo, LaunchKind};
 use crate::record::KernelName;
 use crate::regions::as_text;
+use crate::request::filters::NameMatch;
 use rustc_hash::FxHashMap;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// Programs that build a graph for each step would otherwise get a row for each step.
 const MAX_NUMBERED_GRAPHS: usize = 1000;
+pub const OTHER_GRAPHS: &str = "other graphs";
 const COMMUNICATING: [&str; 5] =
     ["ncclKernel", "ncclDevKernel", "ncclSymDevKernel", "ncclSymkDevKernel", "nvshmem"];
 
@@ -18,7 +19,7 @@ pub struct Kernel {
     /// The kernel waits for others elsewhere, so running it alone or twice may hang.
     pub communicates: bool,
     /// What the kernel filters made of its name.
-    pub(super) is_selected: OnceLock<bool>,
+    pub(super) name_match: OnceLock<NameMatch>,
 }
 
 impl Kernel {
@@ -26,38 +27,34 @@ impl Kernel {
         static NEXT_ID: AtomicU32 = AtomicU32::new(0);
         let communicates = COMMUNICATING.iter().any(|mark| text.contains(mark));
         let name = KernelName { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), text, is_graph };
-        Box::leak(Box::new(Self { name, communicates, is_selected: OnceLock::new() }))
+        Box::leak(Box::new(Self { name, communicates, name_match: OnceLock::new() }))
     }
 }
 
 #[derive(Default)]
 pub struct Kernels {
     by_name: FxHashMap<Box<[u8]>, &'static Kernel>,
-    /// Each graph, by its handle. Those beyond the numbered ones share handle 0.
-    graphs: FxHashMap<usize, &'static Kernel>,
+    numbered_graphs: usize,
+    other_graphs: Option<&'static Kernel>,
 }
 
 impl Kernels {
-    pub fn identify(&mut self, launch: &LaunchInfo) -> &'static Kernel {
-        match launch.kind {
-            LaunchKind::Graph { handle } => self.graph(handle),
-            LaunchKind::Kernel | LaunchKind::MultiDevice => self.kernel(launch.name),
-        }
-    }
-
-    fn kernel(&mut self, name: &[u8]) -> &'static Kernel {
-        if let Some(known) = self.by_name.get(name) {
+    pub fn named(&mut self, mangled: &[u8]) -> &'static Kernel {
+        if let Some(known) = self.by_name.get(mangled) {
             return known;
         }
-        self.by_name.entry(name.into()).or_insert(Kernel::define(as_text(name), false))
+        self.by_name.entry(mangled.into()).or_insert(Kernel::define(as_text(mangled), false))
     }
 
-    fn graph(&mut self, handle: usize) -> &'static Kernel {
-        let number = self.graphs.len() + 1;
-        let is_numbered = number <= MAX_NUMBERED_GRAPHS || self.graphs.contains_key(&handle);
-        let name = || if is_numbered { format!("graph {number}") } else { "other graphs".into() };
-        let key = if is_numbered { handle } else { 0 };
-        self.graphs.entry(key).or_insert_with(|| Kernel::define(name(), true))
+    /// The name for a graph at its first launch.
+    pub fn new_graph(&mut self) -> &'static Kernel {
+        if self.numbered_graphs == MAX_NUMBERED_GRAPHS {
+            return self
+                .other_graphs
+                .get_or_insert_with(|| Kernel::define(OTHER_GRAPHS.into(), true));
+        }
+        self.numbered_graphs += 1;
+        Kernel::define(format!("graph {}", self.numbered_graphs), true)
     }
 }
 
@@ -69,7 +66,7 @@ mod tests {
     fn a_name_is_one_kernel_and_may_show_that_it_communicates() {
         let mut kernels = Kernels::default();
         let [first, nccl, again] =
-            [&b"a"[..], b"_Z13ncclDevKernelv", b"a"].map(|it| kernels.kernel(it));
+            [&b"a"[..], b"_Z13ncclDevKernelv", b"a"].map(|it| kernels.named(it));
         assert_eq!((first.name.id, first.communicates), (again.name.id, false));
         assert!(nccl.communicates && nccl.name.id != first.name.id);
     }
@@ -77,8 +74,8 @@ mod tests {
     #[test]
     fn graphs_are_numbered_up_to_a_limit() {
         let mut kernels = Kernels::default();
-        (1..=MAX_NUMBERED_GRAPHS + 5).for_each(|handle| _ = kernels.graph(handle));
-        let names = [1, 1000, 1001, 1005].map(|handle| &*kernels.graph(handle).name.text);
+        let graphs: Vec<_> = (0..MAX_NUMBERED_GRAPHS + 5).map(|_| kernels.new_graph()).collect();
+        let names = [0, 999, 1000, 1004].map(|at| &*graphs[at].name.text);
         assert_eq!(names, ["graph 1", "graph 1000", "other graphs", "other graphs"]);
     }
 }

@@ -1,7 +1,11 @@
 //! What a launch is of, and whether the user wants it measured.
 
+mod graph;
 mod kernels;
+mod node_schedule;
 mod selector;
 
-pub use kernels::Kernels;
+pub use graph::{GraphContents, NodeKernel};
+pub use kernels::{Kernel, Kernels, OTHER_GRAPHS};
+pub use node_schedule::NodeSchedule;
 pub use selector::{Decision, Selector};

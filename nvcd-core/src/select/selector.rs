@@ -2,7 +2,7 @@
 
 use super::kernels::Kernel;
 use crate::regions::RegionStack;
-use crate::request::filters::Filters;
+use crate::request::filters::{Filters, NameMatch};
 use nvcd_records::{Shape, Skip};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -63,22 +63,45 @@ impl Selector {
     }
 
     pub fn decide(&self, kernel: &Kernel, shape: Shape, stack: &RegionStack) -> Decision {
-        if !self.selects_kernel(kernel) || !self.selects_stack(stack) {
+        if self.match_name(kernel) != NameMatch::Selected || !self.selects_stack(stack) {
             return Decision::skip(Skip::Filtered);
         }
-        let (window, mut closes_window) = (&self.filters.window, false);
-        if *window != (0..u64::MAX) {
-            let index = self.candidates.fetch_add(1, Ordering::Relaxed);
-            if !window.contains(&index) {
-                return Decision::skip(Skip::Filtered);
-            }
-            closes_window = index + 1 == window.end;
+        let mut decision = self.enter_window();
+        if decision.skip.is_none() && !self.is_sampled(kernel, shape, stack) {
+            decision.skip = Some(Skip::Sampled);
         }
-        let is_sampled = match self.samples_visits {
-            true => self.samples_visit(stack),
-            false => self.samples_launch(kernel, shape),
-        };
-        Decision { skip: (!is_sampled).then_some(Skip::Sampled), closes_window }
+        decision
+    }
+
+    /// Counts a launch that has passed every other filter.
+    pub fn enter_window(&self) -> Decision {
+        let window = &self.filters.window;
+        if *window == (0..u64::MAX) {
+            return Decision { skip: None, closes_window: false };
+        }
+        let index = self.candidates.fetch_add(1, Ordering::Relaxed);
+        let skip = (!window.contains(&index)).then_some(Skip::Filtered);
+        Decision { closes_window: skip.is_none() && index + 1 == window.end, skip }
+    }
+
+    /// Counts a launch that is within the window.
+    pub fn is_sampled(&self, kernel: &Kernel, shape: Shape, stack: &RegionStack) -> bool {
+        if self.samples_visits {
+            self.samples_visit(stack)
+        } else {
+            self.samples_launch(kernel, shape)
+        }
+    }
+
+    /// Whether some selected launches will be left between samples.
+    pub fn thins(&self) -> bool {
+        self.filters.sample > 1 || self.filters.first.is_some()
+    }
+
+    /// A filter that names the graph takes or leaves all of its kernels, but for those excluded by name.
+    pub fn selects_node(&self, graph: &Kernel, kernel: &Kernel) -> bool {
+        let matches = [graph, kernel].map(|it| self.match_name(it));
+        !matches.contains(&NameMatch::Excluded) && matches.contains(&NameMatch::Selected)
     }
 
     pub fn selects_stack(&self, stack: &RegionStack) -> bool {
@@ -89,9 +112,11 @@ impl Selector {
             && (!self.keeps_to_libnvcd.load(Ordering::Relaxed) || stack.libnvcd_visit().is_some())
     }
 
-    fn selects_kernel(&self, kernel: &Kernel) -> bool {
-        !self.filters.picks_kernels()
-            || *kernel.is_selected.get_or_init(|| self.filters.selects_kernel(&kernel.name.text))
+    fn match_name(&self, kernel: &Kernel) -> NameMatch {
+        match self.filters.picks_kernels() {
+            true => *kernel.name_match.get_or_init(|| self.filters.match_kernel(&kernel.name.text)),
+            false => NameMatch::Selected,
+        }
     }
 
     fn samples_launch(&self, kernel: &Kernel, shape: Shape) -> bool {
@@ -160,6 +185,21 @@ mod tests {
     fn sample_counts_by_kernel_and_first_by_kernel_and_shape() {
         assert_eq!(decisions(&[(names::SAMPLE, "2")], "abAbab"), "yyssyy");
         assert_eq!(decisions(&[(names::FIRST, "1")], "aAaAb"), "yyssy");
+    }
+
+    #[test]
+    fn a_node_is_selected_by_its_own_name_or_by_its_graphs() {
+        let selected = |pairs: &[(&str, &str)]| {
+            let [graph, a, b] =
+                ["graph 1", "a", "b"].map(|name| Kernel::define(name.into(), false));
+            [a, b].map(|kernel| selector(pairs, false).selects_node(graph, kernel))
+        };
+        assert_eq!(selected(&[(names::KERNEL_NAME, "a")]), [true, false]);
+        assert_eq!(
+            selected(&[(names::KERNEL_NAME, "graph 1"), (names::KERNEL_EXCLUDE, "a")]),
+            [false, true]
+        );
+        assert_eq!(selected(&[(names::KERNEL_EXCLUDE, "regex:graph")]), [false, false]);
     }
 
     #[test]

@@ -4,6 +4,7 @@ use crate::Status;
 use crate::machine::Context;
 use nvcd_sys as sys;
 use parking_lot::RwLock;
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ffi::{CString, c_char, c_void};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -17,6 +18,11 @@ struct Subscriber {
 }
 
 static SUBSCRIBER: RwLock<Option<Subscriber>> = RwLock::new(None);
+
+thread_local! {
+    /// A call that is made from within another's callback has that one's correlation id.
+    static OUTER_CALL: Cell<Option<u32>> = const { Cell::new(None) };
+}
 
 pub struct Call {
     pub id: u32,
@@ -36,7 +42,9 @@ impl Call {
             id,
             params: std::ptr::null(),
             symbol: std::ptr::null(),
-            correlation: LAST.fetch_add(1, Ordering::Relaxed) + 1,
+            correlation: OUTER_CALL
+                .get()
+                .unwrap_or_else(|| LAST.fetch_add(1, Ordering::Relaxed) + 1),
         }
     }
 }
@@ -65,11 +73,13 @@ pub fn around(call: Call, work: impl FnOnce() -> Status) -> Status {
         correlationId: call.correlation,
         ..Default::default()
     };
+    let outer = OUTER_CALL.replace(Some(call.correlation));
     notify(sys::CUPTI_CB_DOMAIN_DRIVER_API, call.id, &data);
     let status = work();
     let mut code = status.err().unwrap_or(0);
     (data.callbackSite, data.functionReturnValue) = (sys::CUPTI_API_EXIT, (&raw mut code).cast());
     notify(sys::CUPTI_CB_DOMAIN_DRIVER_API, call.id, &data);
+    OUTER_CALL.set(outer);
     status
 }
 

@@ -4,15 +4,18 @@
 
 use super::Cupti;
 use crate::error::Result;
+use crate::os::ffi::c_bytes;
+use nvcd_records::Shape;
 use nvcd_sys as sys;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// CUPTI hands a buffer over when it is full, so a small one keeps records prompt.
 const BUFFER_BYTES: usize = 128 << 10;
 /// Records that nobody claims are dropped beyond this many.
-const MAX_UNCLAIMED: usize = 1 << 17;
+const MAX_UNCLAIMED: usize = 1 << 18;
 
 /// Nanoseconds on CUPTI's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,8 +50,24 @@ pub enum Traced {
     ConcurrentKernels = sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL as isize,
 }
 
-/// When each launch ran, by its correlation id.
-static FINISHED: Mutex<BTreeMap<u32, Interval>> = Mutex::new(BTreeMap::new());
+/// One kernel's record.
+#[derive(Clone, Copy, Debug)]
+pub struct KernelRun {
+    /// Absent if CUPTI could not time it.
+    pub ran: Option<Interval>,
+    pub shape: Shape,
+    /// A [`name_digest`], where kernels are traced concurrently.
+    pub name: u64,
+}
+
+/// By the correlation id of the launch, and then in the order in which they came. A graph's kernels
+/// all have the id of its launch, even when nvcd launches them from within that call.
+struct Unclaimed {
+    runs: BTreeMap<(u32, u64), KernelRun>,
+    arrived: u64,
+}
+
+static FINISHED: Mutex<Unclaimed> = Mutex::new(Unclaimed { runs: BTreeMap::new(), arrived: 0 });
 /// Tracing is one switch for the process, so devices note their use of it.
 static IN_USE: Mutex<Vec<Traced>> = Mutex::new(Vec::new());
 /// Unset when nvcd gives CUPTI up, since its next client registers buffers of its own.
@@ -96,8 +115,34 @@ pub fn flush(cupti: &Cupti) -> Result<()> {
     unsafe { call!(cupti, cuptiActivityFlushAll(0)) }
 }
 
+/// From the first start to the last end of the launch's kernels that have come since the last claim.
 pub fn claim(correlation: u32) -> Option<Interval> {
-    FINISHED.lock().remove(&correlation)
+    claim_each(correlation).iter().filter_map(|run| run.ran).reduce(Interval::joined)
+}
+
+pub fn claim_each(correlation: u32) -> Vec<KernelRun> {
+    let mut finished = FINISHED.lock();
+    std::iter::from_fn(|| finished.take_first(correlation, |_| true)).collect()
+}
+
+/// The next of the kernels that share an id. One of another shape shows that a record has been lost.
+pub fn claim_next(correlation: u32, shape: Shape) -> Option<KernelRun> {
+    FINISHED.lock().take_first(correlation, |run| run.shape == shape)
+}
+
+impl Unclaimed {
+    fn take_first(
+        &mut self,
+        correlation: u32,
+        is_meant: impl Fn(&KernelRun) -> bool,
+    ) -> Option<KernelRun> {
+        let (&key, run) = self.runs.range((correlation, 0)..=(correlation, u64::MAX)).next()?;
+        is_meant(run).then(|| self.runs.remove(&key))?
+    }
+}
+
+pub fn name_digest(mangled: &[u8]) -> u64 {
+    rustc_hash::FxBuildHasher.hash_one(mangled)
 }
 
 pub fn now(cupti: &Cupti) -> u64 {
@@ -123,21 +168,17 @@ unsafe extern "C" fn take_back(_: sys::CUcontext, _: u32, buffer: *mut u8, _: us
         // SAFETY: CUPTI walks its own buffer.
         unsafe {
             while next(buffer, used, &mut record) == sys::CUPTI_SUCCESS {
-                found.extend(
-                    timing_in(record).filter(|(_, ran)| 0 < ran.start && ran.start < ran.end),
-                );
+                found.extend(run_in(record));
             }
         }
         let mut finished = FINISHED.lock();
-        for (correlation, ran) in found {
-            // A graph's nodes all have its launch's id.
-            finished
-                .entry(correlation)
-                .and_modify(|known| *known = known.joined(ran))
-                .or_insert(ran);
+        let Unclaimed { runs, arrived } = &mut *finished;
+        for (correlation, run) in found {
+            *arrived += 1;
+            runs.insert((correlation, *arrived), run);
         }
-        while finished.len() > MAX_UNCLAIMED {
-            finished.pop_first();
+        while runs.len() > MAX_UNCLAIMED {
+            runs.pop_first();
         }
     }
     // SAFETY: it came from `lend`, and CUPTI is done with it.
@@ -146,14 +187,23 @@ unsafe extern "C" fn take_back(_: sys::CUcontext, _: u32, buffer: *mut u8, _: us
 
 /// # Safety
 /// `record` is one of CUPTI's.
-unsafe fn timing_in(record: *const sys::CUpti_Activity) -> Option<(u32, Interval)> {
-    let kernel = record.cast::<sys::CUpti_ActivityKernel9>();
-    // SAFETY: from CUDA 10 on, every version of a kernel's record begins in the same way.
+unsafe fn run_in(record: *const sys::CUpti_Activity) -> Option<(u32, KernelRun)> {
+    let it = record.cast::<sys::CUpti_ActivityKernel9>();
+    // SAFETY: from CUDA 10 on, every version of a kernel's record begins in the same way. Only the
+    // sampler traces concurrently, and under its CUPTI the name is in this place too.
     unsafe {
-        matches!(
-            (*record).kind,
-            sys::CUPTI_ACTIVITY_KIND_KERNEL | sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
-        )
-        .then(|| ((*kernel).correlationId, Interval { start: (*kernel).start, end: (*kernel).end }))
+        let name = match (*record).kind {
+            sys::CUPTI_ACTIVITY_KIND_KERNEL => 0,
+            sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => name_digest(c_bytes((*it).name)),
+            _ => return None,
+        };
+        let extents =
+            [(*it).gridX, (*it).gridY, (*it).gridZ, (*it).blockX, (*it).blockY, (*it).blockZ];
+        let ran = Some(Interval { start: (*it).start, end: (*it).end })
+            .filter(|it| 0 < it.start && it.start < it.end);
+        Some((
+            (*it).correlationId,
+            KernelRun { ran, shape: Shape(extents.map(|it| it as u32)), name },
+        ))
     }
 }

@@ -2,17 +2,21 @@
 
 use super::Cupti;
 use super::driver_calls::{self, FOLLOWED};
-use crate::cuda::Context;
+use super::graph_calls;
 use crate::cuda::driver::Stream;
 use crate::cuda::events::{Event, LaunchInfo};
+use crate::cuda::{Context, Driver};
 use crate::error::{Error, Result};
 use crate::os::ffi::{c_bytes, text};
 use nvcd_sys as sys;
 use std::ffi::c_void;
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 
 /// Calls with higher ids may be newer than this CUPTI or this driver.
 const LAST_CALL_OF_CUDA_10: u32 = sys::cbid::cuGraphLaunch_ptsz;
+
+static GRAPH_CALLS: OnceLock<Vec<u32>> = OnceLock::new();
 
 pub type Listener = fn(Event);
 
@@ -47,8 +51,15 @@ impl Cupti {
                     _ => error,
                 });
             }
+            let graph_calls =
+                GRAPH_CALLS.get_or_init(|| self.calls_named(graph_calls::is_named).collect());
             let subscription = Subscription { cupti: self, handle: handle as usize };
-            for id in FOLLOWED.iter().map(|call| call.0).chain(self.transfer_calls()) {
+            for id in FOLLOWED
+                .iter()
+                .map(|call| call.0)
+                .chain(self.calls_named(is_transfer))
+                .chain(graph_calls.iter().copied())
+            {
                 match call!(
                     self,
                     cuptiEnableCallback(1, handle, sys::CUPTI_CB_DOMAIN_DRIVER_API, id)
@@ -61,6 +72,7 @@ impl Cupti {
             }
             let ending = sys::CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING;
             call!(self, cuptiEnableCallback(1, handle, sys::CUPTI_CB_DOMAIN_RESOURCE, ending))?;
+            subscription.follow_nodes();
             Ok(subscription)
         }
     }
@@ -84,9 +96,16 @@ impl Cupti {
         id
     }
 
-    /// The driver's copies and fills. They are found by name, since each release adds some.
-    fn transfer_calls(&self) -> impl Iterator<Item = u32> {
-        (1..2048).filter(|&id| {
+    /// Whether this CUPTI has a callback for each of the driver's calls that can change a graph.
+    pub fn sees_all_graph_changes(&self, driver: &Driver) -> bool {
+        /// No release from 12.6 up to this one has added such a call.
+        const LAST_CHECKED_DRIVER: u32 = 13_050;
+        let as_a_driver = self.version() / 10_000 * 1000 + self.version() / 100 % 100 * 10;
+        self.has_range_profiler() && driver.version <= LAST_CHECKED_DRIVER.max(as_a_driver)
+    }
+
+    fn calls_named(&self, is_meant: fn(&[u8]) -> bool) -> impl Iterator<Item = u32> {
+        (1..2048).filter(move |&id| {
             let mut name = std::ptr::null();
             // SAFETY: it leaves `name` null or points it at a static string.
             let name = unsafe {
@@ -97,11 +116,14 @@ impl Cupti {
                     .map(|get| get(sys::CUPTI_CB_DOMAIN_DRIVER_API, id, &mut name));
                 c_bytes(name)
             };
-            [&b"cuMemcpy"[..], b"cuMemset", b"cuMemPrefetch"]
-                .iter()
-                .any(|start| name.starts_with(start))
+            is_meant(name)
         })
     }
+}
+
+/// Copies and fills are found by name, since each release adds some.
+fn is_transfer(name: &[u8]) -> bool {
+    [&b"cuMemcpy"[..], b"cuMemset", b"cuMemPrefetch"].iter().any(|start| name.starts_with(start))
 }
 
 /// Unsubscribes when it is dropped.
@@ -112,17 +134,28 @@ pub struct Subscription {
 
 impl Subscription {
     pub fn follow_cubins(&self) -> Result<()> {
-        [sys::CUPTI_CBID_RESOURCE_MODULE_LOADED, sys::CUPTI_CBID_RESOURCE_MODULE_PROFILED]
-            .into_iter()
-            .try_for_each(|id| {
-                // SAFETY: the handle came from `subscribe`.
-                unsafe {
-                    call!(
-                        self.cupti,
-                        cuptiEnableCallback(1, self.handle as _, sys::CUPTI_CB_DOMAIN_RESOURCE, id)
-                    )
-                }
-            })
+        self.follow(&[
+            sys::CUPTI_CBID_RESOURCE_MODULE_LOADED,
+            sys::CUPTI_CBID_RESOURCE_MODULE_PROFILED,
+        ])
+    }
+
+    /// A CUPTI that is too old for this only leaves nodes without the regions of their capture.
+    fn follow_nodes(&self) {
+        let _ = self.follow(&[
+            sys::CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING,
+            sys::CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
+            sys::CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
+        ]);
+    }
+
+    fn follow(&self, resource_events: &[u32]) -> Result<()> {
+        let domain = sys::CUPTI_CB_DOMAIN_RESOURCE;
+        // SAFETY: the handle came from `subscribe`.
+        let enable = |&id| unsafe {
+            call!(self.cupti, cuptiEnableCallback(1, self.handle as _, domain, id))
+        };
+        resource_events.iter().try_for_each(enable)
     }
 }
 
@@ -138,26 +171,49 @@ unsafe extern "C" fn dispatch(listener: *mut c_void, domain: u32, id: u32, data:
     // SAFETY: `subscribe` passed a `Listener`, and CUPTI passes the struct that goes with the domain.
     unsafe {
         let event = match domain {
-            sys::CUPTI_CB_DOMAIN_DRIVER_API => driver_calls::event(id, &*data.cast()),
-            sys::CUPTI_CB_DOMAIN_RESOURCE
-                if id == sys::CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING =>
+            sys::CUPTI_CB_DOMAIN_DRIVER_API
+                if GRAPH_CALLS.get().is_some_and(|ids| ids.contains(&id)) =>
             {
-                let handle = (*data.cast::<sys::CUpti_ResourceData>()).context;
-                Some(Event::ContextEnding(Context { handle, id: 0 }))
+                graph_calls::event(id, &*data.cast(), driver_calls::context(&*data.cast()))
             }
-            sys::CUPTI_CB_DOMAIN_RESOURCE => {
-                let module = (*data.cast::<sys::CUpti_ResourceData>())
-                    .resourceDescriptor
-                    .cast::<sys::CUpti_ModuleResourceData>();
-                let module = module.as_ref().filter(|module| !module.pCubin.is_null());
-                module.map(|it| {
-                    Event::CubinLoaded(std::slice::from_raw_parts(it.pCubin.cast(), it.cubinSize))
-                })
-            }
+            sys::CUPTI_CB_DOMAIN_DRIVER_API => driver_calls::event(id, &*data.cast()),
+            sys::CUPTI_CB_DOMAIN_RESOURCE => resource_event(id, &*data.cast()),
             _ => None,
         };
         if let Some(event) = event {
             std::mem::transmute::<*mut c_void, Listener>(listener)(event);
         }
+    }
+}
+
+/// # Safety
+/// `data` is what CUPTI passed with `id`.
+unsafe fn resource_event(id: u32, data: &sys::CUpti_ResourceData) -> Option<Event<'_>> {
+    // SAFETY: the descriptor is null, or is the struct that goes with `id`.
+    unsafe {
+        let graph = || data.resourceDescriptor.cast::<sys::CUpti_GraphData>().as_ref();
+        Some(match id {
+            sys::CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => {
+                Event::ContextEnding(Context { handle: data.context, id: 0 })
+            }
+            sys::CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED => {
+                Event::NodeMade { node: graph()?.node as usize, original: None }
+            }
+            sys::CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED => Event::NodeMade {
+                node: graph()?.node as usize,
+                original: Some(graph()?.originalNode as usize),
+            },
+            sys::CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING => {
+                Event::NodeDestroyed(graph()?.node as usize)
+            }
+            _ => {
+                let module = data.resourceDescriptor.cast::<sys::CUpti_ModuleResourceData>();
+                let module = module.as_ref().filter(|module| !module.pCubin.is_null())?;
+                Event::CubinLoaded(std::slice::from_raw_parts(
+                    module.pCubin.cast(),
+                    module.cubinSize,
+                ))
+            }
+        })
     }
 }

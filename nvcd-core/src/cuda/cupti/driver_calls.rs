@@ -3,6 +3,7 @@
 use crate::cuda::Context;
 use crate::cuda::driver::Stream;
 use crate::cuda::events::{Event, LaunchInfo, LaunchKind};
+use crate::cuda::graph::GraphArgument;
 use crate::os::ffi::c_bytes;
 use nvcd_records::Shape;
 use nvcd_sys::{self as sys, cbid};
@@ -36,7 +37,7 @@ pub enum NullStream {
     PerThread,
 }
 
-/// By callback id, the most frequent first. Any other call that is enabled is a copy or a fill.
+/// By callback id, the most frequent first. Copies, fills and changes to graphs are found by name.
 pub const FOLLOWED: &[(u32, Call, NullStream)] = {
     use {Call::*, Launcher::*, NullStream::*};
     &[
@@ -105,7 +106,7 @@ pub unsafe fn event(id: u32, data: &sys::CUpti_CallbackData) -> Option<Event<'_>
     }
 }
 
-fn context(data: &sys::CUpti_CallbackData) -> Context {
+pub fn context(data: &sys::CUpti_CallbackData) -> Context {
     Context { handle: data.context, id: data.contextUid }
 }
 
@@ -126,6 +127,7 @@ unsafe fn launch_info(
         context: context(data),
         stream: Stream::default(),
         correlation: data.correlationId,
+        graph_argument: None,
     };
     macro_rules! configure {
         ($it:expr, $function:expr) => {{
@@ -155,9 +157,12 @@ unsafe fn launch_info(
                 }
             }
             Launcher::Graph => {
-                let call = &*params.cast::<sys::cuGraphLaunch_params>();
-                launch.kind = LaunchKind::Graph { handle: call.hGraph as usize };
-                stream = call.hStream;
+                let call = params.cast::<sys::cuGraphLaunch_params>().cast_mut();
+                launch.kind = LaunchKind::Graph { handle: (*call).hGraph as usize };
+                let is_per_thread_call = null_stream == NullStream::PerThread;
+                launch.graph_argument =
+                    Some(GraphArgument::new(&raw mut (*call).hGraph, is_per_thread_call));
+                stream = (*call).hStream;
             }
             Launcher::MultiDevice => launch.kind = LaunchKind::MultiDevice,
             Launcher::Ancient => launch.function = *params.cast(),

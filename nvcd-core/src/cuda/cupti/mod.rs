@@ -15,6 +15,7 @@ pub mod callbacks;
 mod driver_calls;
 pub mod event_groups;
 pub mod event_tables;
+mod graph_calls;
 pub mod host;
 mod library;
 mod locate;

@@ -3,7 +3,7 @@
 use crate::cuda::events::{LaunchInfo, LaunchKind};
 use crate::device::running::RunningEngine;
 use crate::engine::{UnmeasuredWork, Work, WorkId};
-use crate::record::{Pending, SeenLaunch, Subject};
+use crate::record::{Pending, SeenLaunch};
 use crate::regions::RegionStack;
 use nvcd_records::Reason;
 
@@ -12,25 +12,38 @@ pub struct Launch<'a> {
     pub seen: &'a SeenLaunch,
     pub info: &'a LaunchInfo<'a>,
     pub communicates: bool,
+    /// For a graph: the engine is to tell its kernels apart as it runs.
+    pub wants_nodes: bool,
 }
 
 impl Launch<'_> {
     pub fn work(&self) -> Work {
-        match (self.info.kind, self.info.correlation) {
-            (LaunchKind::Graph { .. }, correlation) => Work::Graph { correlation },
-            (_, correlation) => Work::Kernel { correlation },
+        let LaunchInfo { kind, correlation, shape, .. } = *self.info;
+        match kind {
+            LaunchKind::Graph { .. } => Work::Graph { correlation, wants_nodes: self.wants_nodes },
+            _ => Work::Kernel {
+                correlation,
+                node_shape: (kind == LaunchKind::Node).then_some(shape),
+            },
         }
     }
 
     /// Begins a piece of work that is this launch and no other.
     pub(super) fn begin_alone(&self, engine: &mut RunningEngine) -> Result<WorkId, Reason> {
-        let SeenLaunch { n, device, kernel, shape, ref stack } = *self.seen;
-        let (context, stream) = (self.info.context.id, engine.context.stream_id(self.info));
-        let mut pending =
-            Pending::new(n, device, Subject::Launch { kernel, shape, context, stream });
-        pending.add_launch(kernel, stack, |_| false);
-        engine.begin(self.work(), pending)
+        let stream = engine.context.stream_id(self.info);
+        engine.begin(self.work(), Pending::of_launch(self.seen, self.info.context.id, stream))
     }
+}
+
+/// How a mode can measure a graph's kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeStyle {
+    /// The graph is unfolded, and each node is a part of the replay with a reading of its own.
+    Parts,
+    /// The graph is unfolded, and each kernel is admitted like any other launch.
+    Launches,
+    /// The graph runs as it is, and the engine tells its kernels apart.
+    Traced,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +66,8 @@ pub enum Completion {
 pub trait Mode: Send {
     /// Whether it can take a launch from any context, and while a graph is being captured.
     fn admits_freely(&self) -> bool;
+
+    fn node_style(&self) -> NodeStyle;
 
     /// Makes the launch a part of some pending work, or says why it cannot be measured.
     fn admit(&mut self, engine: &mut RunningEngine, launch: &Launch) -> Result<Admitted, Reason>;

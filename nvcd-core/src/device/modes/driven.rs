@@ -1,6 +1,6 @@
 //! A running engine with the mode that drives it: what is the same in every mode.
 
-use super::contract::{Admitted, Launch, Mode};
+use super::contract::{Admitted, Launch, Mode, NodeStyle};
 use crate::device::running::{FLUSH_PERIOD, Patience, RunningEngine};
 use crate::engine::{Poll, UnmeasuredWork, WorkId};
 use crate::os;
@@ -20,6 +20,10 @@ impl DrivenEngine {
 
     pub fn admits_freely(&self) -> bool {
         self.mode.admits_freely()
+    }
+
+    pub fn node_style(&self) -> NodeStyle {
+        self.mode.node_style()
     }
 
     pub fn admit(&mut self, launch: &Launch) -> Result<Admitted, Reason> {

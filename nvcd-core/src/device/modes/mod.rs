@@ -8,7 +8,7 @@ mod serial;
 #[cfg(test)]
 mod tests;
 
-pub use contract::{Admitted, Completion, Launch};
+pub use contract::{Admitted, Completion, Launch, NodeStyle};
 pub use driven::DrivenEngine;
 
 use crate::engine::Capabilities;

@@ -1,6 +1,6 @@
 //! A reading for each launch, with nothing held back: the timeline.
 
-use super::contract::{Admitted, Completion, Launch, Mode};
+use super::contract::{Admitted, Completion, Launch, Mode, NodeStyle};
 use crate::device::running::{Patience, RunningEngine};
 use crate::engine::{Poll, UnmeasuredWork, WorkId};
 use crate::regions::RegionStack;
@@ -15,6 +15,10 @@ pub struct Overlapped {
 impl Mode for Overlapped {
     fn admits_freely(&self) -> bool {
         self.is_running
+    }
+
+    fn node_style(&self) -> NodeStyle {
+        NodeStyle::Traced
     }
 
     fn admit(&mut self, engine: &mut RunningEngine, launch: &Launch) -> Result<Admitted, Reason> {

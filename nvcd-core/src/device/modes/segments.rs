@@ -3,7 +3,7 @@
 //! A segment opens at a region's first launch and is cut at its next boundary. Launches from other
 //! regions that come in between cannot be told from its own, and make it shared.
 
-use super::contract::{Admitted, Completion, Launch, Mode};
+use super::contract::{Admitted, Completion, Launch, Mode, NodeStyle};
 use crate::device::running::{Patience, RunningEngine};
 use crate::engine::{Poll, UnmeasuredWork, Work, WorkId};
 use crate::record::{Pending, SeenLaunch, Subject};
@@ -89,10 +89,14 @@ impl Mode for Segments {
         false
     }
 
+    fn node_style(&self) -> NodeStyle {
+        NodeStyle::Launches
+    }
+
     fn admit(&mut self, engine: &mut RunningEngine, launch: &Launch) -> Result<Admitted, Reason> {
         let seen = launch.seen;
         if self.has_one_kernel_each && (seen.kernel.is_graph || launch.communicates) {
-            return Err("graphs and kernels that communicate are not counted per line".into());
+            return Err("whole graphs and kernels that communicate are not counted per line".into());
         }
         let try_to_join = |segment: &mut Pending| {
             (!self.must_end_before(segment, seen)).then(|| self.join(segment, seen))

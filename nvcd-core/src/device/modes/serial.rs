@@ -1,6 +1,6 @@
 //! One launch at a time, each on an idle GPU and with a reading of its own.
 
-use super::contract::{Admitted, Completion, Launch, Mode};
+use super::contract::{Admitted, Completion, Launch, Mode, NodeStyle};
 use crate::cuda::events::LaunchKind;
 use crate::device::running::{Patience, RunningEngine};
 use crate::engine::{Poll, UnmeasuredWork, WorkId};
@@ -29,7 +29,7 @@ impl Serial {
                 "kernels that communicate may hang if run alone; use --per region or --timeline, or name them with -k"
             }
             (LaunchKind::Graph { .. }, _) if replays => {
-                "a graph is never replayed; use --passes rotate or rerun"
+                "a graph that is measured whole is never replayed; use --passes rotate or rerun"
             }
             (_, true) if replays => {
                 "a kernel that communicates is never replayed; use --passes rotate or rerun"
@@ -42,6 +42,10 @@ impl Serial {
 impl Mode for Serial {
     fn admits_freely(&self) -> bool {
         false
+    }
+
+    fn node_style(&self) -> NodeStyle {
+        NodeStyle::Parts
     }
 
     fn admit(&mut self, engine: &mut RunningEngine, launch: &Launch) -> Result<Admitted, Reason> {

@@ -34,6 +34,10 @@ impl Engine for Scripted {
         self.1
     }
 
+    fn choose_group(&mut self, _: usize) -> Result<usize> {
+        Ok(0)
+    }
+
     fn begin(&mut self, id: WorkId, _: Work) -> Result<()> {
         let mut script = self.0.lock();
         script.calls += 1;
@@ -131,8 +135,12 @@ impl Bench {
             context,
             stream,
             correlation: 1,
+            graph_argument: None,
         };
-        let (known, recorder) = (self.kernels.identify(info), self.driven.engine.recorder.clone());
+        let (known, recorder) = (
+            if name == "graph" { self.kernels.new_graph() } else { self.kernels.named(info.name) },
+            self.driven.engine.recorder.clone(),
+        );
         let kernel = &known.name;
         let seen = &SeenLaunch {
             n: recorder.count_launch(),
@@ -141,7 +149,12 @@ impl Bench {
             shape: info.shape,
             stack: stack.clone(),
         };
-        let admitted = self.driven.admit(&Launch { seen, info, communicates: known.communicates });
+        let admitted = self.driven.admit(&Launch {
+            seen,
+            info,
+            communicates: known.communicates,
+            wants_nodes: false,
+        });
         if admitted.is_err() {
             self.driven.before_unmeasured(UnmeasuredWork::Launch, stack);
         }

@@ -9,7 +9,7 @@ use crate::error::Result;
 use nvcd_records::{Combine, DURATION, Doubt, Quality, Reading};
 
 pub struct Layout {
-    group: usize,
+    pub group: usize,
     /// What the hardware is asked for.
     pub names: Vec<String>,
     /// How two samples of each of `names` become one.

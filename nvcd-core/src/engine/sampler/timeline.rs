@@ -5,9 +5,10 @@ use super::layout::Layout;
 use super::series::{Sample, Series, adjoins};
 use super::stream::SampleStream;
 use super::{NO_TIMESTAMPS, SAMPLES_LOST, longer};
-use crate::cuda::cupti::activity::{self, Interval, Traced, Tracing};
+use crate::cuda::cupti::activity::{self, Interval, KernelRun, Traced, Tracing};
 use crate::engine::{
-    Capabilities, Engine, Outcome, Output, Poll, Setup, UnmeasuredWork, WaitIdle, Work, WorkId,
+    Capabilities, Engine, NodeReading, Outcome, Output, Poll, Setup, UnmeasuredWork, WaitIdle,
+    Work, WorkId,
 };
 use crate::error::Result;
 use nvcd_records::{Quality, Reading};
@@ -37,6 +38,8 @@ struct Launch {
     submitted: u64,
     ran: Option<Interval>,
     is_graph: bool,
+    /// A graph's kernels so far, if their readings are wanted.
+    nodes: Option<Vec<KernelRun>>,
     /// Absent for an unmeasured launch, which still takes its share of the samples.
     id: Option<WorkId>,
 }
@@ -94,7 +97,9 @@ impl Timeline {
         let growing =
             self.launches.iter_mut().filter(|launch| launch.ran.is_none() || launch.is_graph);
         self.kernel_intervals.add(growing.filter_map(|launch| {
-            let more = activity::claim(launch.correlation)?;
+            let runs = activity::claim_each(launch.correlation);
+            launch.nodes.iter_mut().for_each(|nodes| nodes.extend(&runs));
+            let more = runs.iter().filter_map(|run| run.ran).reduce(Interval::joined)?;
             let known = launch.ran.replace(launch.ran.map_or(more, |known| known.joined(more)));
             Some(Interval { start: known.map_or(more.start, |known| known.end), end: more.end })
         }));
@@ -106,9 +111,22 @@ impl Timeline {
             if !is_last_chance && oldest.ran.is_none_or(|ran| ran.end > settled) {
                 break;
             }
-            if let Some(Launch { id: Some(id), ran, is_graph, .. }) = self.launches.pop_front() {
-                let outcome =
-                    ran.map_or(Err(NO_TIMESTAMPS.into()), |ran| self.estimate(ran, is_graph));
+            if let Some(Launch { id: Some(id), ran, is_graph, nodes, .. }) =
+                self.launches.pop_front()
+            {
+                if let Some((whole, nodes)) = ran.zip(nodes) {
+                    self.outputs.push(Output::Nodes(id, self.estimate_nodes(whole, nodes)));
+                }
+                let share = |ran, sample| self.kernel_intervals.share(ran, sample);
+                let mut outcome =
+                    ran.map_or(Err(NO_TIMESTAMPS.into()), |ran| self.estimate(ran, share));
+                if let (Ok(reading), Some(ran), true) = (&mut outcome, ran, is_graph) {
+                    self.layout.time_roughly(
+                        reading,
+                        ran,
+                        "a graph is timed from its first kernel to its last",
+                    );
+                }
                 self.outputs.push(Output::of(id, outcome));
             }
         }
@@ -131,11 +149,15 @@ impl Timeline {
     }
 
     fn follow(&mut self, id: Option<WorkId>, work: Work) {
-        if let Work::Kernel { correlation } | Work::Graph { correlation } = work {
-            let submitted = activity::now(self.setup.cupti);
-            let is_graph = matches!(work, Work::Graph { .. });
-            self.launches.push_back(Launch { correlation, submitted, ran: None, is_graph, id });
-        }
+        let (correlation, is_graph, nodes) = match work {
+            Work::Kernel { correlation, .. } => (correlation, false, None),
+            Work::Graph { correlation, wants_nodes } => {
+                (correlation, true, wants_nodes.then(Vec::new))
+            }
+            Work::Transfer | Work::Span => return,
+        };
+        let submitted = activity::now(self.setup.cupti);
+        self.launches.push_back(Launch { correlation, submitted, ran: None, is_graph, nodes, id });
     }
 
     fn lengthen_interval(&mut self) -> Result<()> {
@@ -145,26 +167,31 @@ impl Timeline {
         self.stream.start()
     }
 
-    fn estimate(&self, ran: Interval, is_graph: bool) -> Outcome {
+    /// The kernels divide the graph's part of each sample, so that its gaps take none.
+    fn estimate_nodes(&self, graph: Interval, mut nodes: Vec<KernelRun>) -> Vec<NodeReading> {
+        nodes.sort_by_key(|node| node.ran.map(|ran| ran.start));
+        let mut within = KernelIntervals::default();
+        within.add(nodes.iter().filter_map(|node| node.ran));
+        let share =
+            |ran, sample| self.kernel_intervals.share(graph, sample) * within.share(ran, sample);
+        let read = |KernelRun { ran, shape, name }| {
+            let outcome = ran.map_or(Err(NO_TIMESTAMPS.into()), |ran| self.estimate(ran, share));
+            NodeReading { name, shape, outcome }
+        };
+        nodes.into_iter().map(read).collect()
+    }
+
+    /// `share` gives the part of a sample's counts that belongs to work which ran at some time.
+    fn estimate(&self, ran: Interval, share: impl Fn(Interval, Interval) -> f64) -> Outcome {
         self.series.cover(ran).ok_or(SAMPLES_LOST)?;
-        let shares: Vec<_> = self
-            .series
-            .touching(ran)
-            .map(|sample| (sample, self.kernel_intervals.share(ran, sample.span)))
-            .collect();
+        let shares: Vec<_> =
+            self.series.touching(ran).map(|it| (it, share(ran, it.span))).collect();
         let mut reading = self.layout.reading(ran, shares.iter().copied());
         let is_short =
             u128::from(ran.length()) < (self.stream.interval() * LEAST_INTERVALS).as_nanos();
         reading.doubts = Vec::from_iter(
             self.layout.doubt(Quality::Estimated, if is_short { TOO_SHORT } else { APPORTIONED }),
         );
-        if is_graph {
-            self.layout.time_roughly(
-                &mut reading,
-                ran,
-                "a graph is timed from its first kernel to its last",
-            );
-        }
         Ok(reading)
     }
 }
@@ -172,6 +199,10 @@ impl Timeline {
 impl Engine for Timeline {
     fn capabilities(&self) -> Capabilities {
         Capabilities { counts_whole_device: true, needs_idle_gpu: false, runs_per_launch: 1 }
+    }
+
+    fn choose_group(&mut self, _: usize) -> Result<usize> {
+        Ok(self.layout.group)
     }
 
     fn begin(&mut self, id: WorkId, work: Work) -> Result<()> {

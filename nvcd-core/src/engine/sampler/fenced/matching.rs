@@ -26,7 +26,7 @@ const GRAPH_TIME: &str = "a graph is timed by its samples, so only to within an 
 const FOREIGN: &str = "the GPU was running something else as well, such as another process";
 
 pub struct Matcher {
-    layout: Layout,
+    pub layout: Layout,
     series: Series,
     compact_at: usize,
     /// The work that has no outcome yet, oldest first.
@@ -94,10 +94,16 @@ impl Matcher {
 
     fn time_of(&mut self, index: usize) -> Option<Interval> {
         let piece = self.pieces.get_mut(index)?;
-        piece.ran = piece.ran.or_else(|| match piece.work {
-            Work::Kernel { correlation } => activity::claim(correlation),
-            _ => Some(Interval { start: piece.opened, end: piece.idle_after? }),
-        });
+        if !piece.is_claimed {
+            piece.ran = match piece.work {
+                Work::Kernel { correlation, node_shape: Some(shape) } => {
+                    activity::claim_next(correlation, shape)?.ran
+                }
+                Work::Kernel { correlation, .. } => Some(activity::claim(correlation)?),
+                _ => Some(Interval { start: piece.opened, end: piece.idle_after? }),
+            };
+            piece.is_claimed = true;
+        }
         piece.ran
     }
 
@@ -108,12 +114,14 @@ impl Matcher {
             return None;
         }
         let Some(ran) = self.time_of(0) else {
-            return is_last_chance.then_some(Err(NO_TIMESTAMPS.into()));
+            return (is_last_chance || self.pieces[0].is_claimed)
+                .then_some(Err(NO_TIMESTAMPS.into()));
         };
         let next_start = self.time_of(1).map(|next| next.start);
         let piece = &self.pieces[0];
         if piece.after == Fence::BesideKernel && next_start.is_none() {
-            return is_last_chance.then_some(Err(NO_TIMESTAMPS.into()));
+            let will_never_come = self.pieces.get(1).is_some_and(|next| next.is_claimed);
+            return (is_last_chance || will_never_come).then_some(Err(NO_TIMESTAMPS.into()));
         }
         self.tuner.note_work(Duration::from_nanos(ran.length()));
         let claimed = ran.widened(slack_of(piece.work));

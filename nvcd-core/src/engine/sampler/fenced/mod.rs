@@ -151,12 +151,18 @@ impl Engine for Fenced {
         Capabilities { counts_whole_device: true, needs_idle_gpu: true, runs_per_launch: 1 }
     }
 
+    fn choose_group(&mut self, _: usize) -> Result<usize> {
+        Ok(self.matcher.layout.group)
+    }
+
     fn begin(&mut self, id: WorkId, work: Work) -> Result<()> {
         self.review_interval()?;
-        if !is_traced(work) {
-            self.tracing = None;
-        } else if self.tracing.is_none() {
-            self.tracing = Some(Tracing::start(self.cupti, Traced::Kernels)?);
+        match work {
+            Work::Kernel { .. } if self.tracing.is_none() => {
+                self.tracing = Some(Tracing::start(self.cupti, Traced::Kernels)?)
+            }
+            Work::Kernel { .. } | Work::Transfer => {}
+            Work::Graph { .. } | Work::Span => self.tracing = None,
         }
         self.stream.start()?;
         self.stream.catch_up();
@@ -192,6 +198,7 @@ impl Engine for Fenced {
             before,
             after: Fence::Whole,
             ran: None,
+            is_claimed: false,
             doubt: None,
         });
         self.needs_fence = true;

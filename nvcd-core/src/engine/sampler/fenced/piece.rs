@@ -32,6 +32,8 @@ pub struct Piece {
     pub before: Fence,
     pub after: Fence,
     pub ran: Option<Interval>,
+    /// Its record has come, with or without times.
+    pub is_claimed: bool,
     pub doubt: Option<&'static str>,
 }
 
@@ -90,7 +92,7 @@ mod tests {
     const RAN: Interval = Interval { start: 110_000, end: 112_000 };
 
     fn piece(before: Fence, after: Fence) -> Piece {
-        let work = Work::Kernel { correlation: 1 };
+        let work = Work::Kernel { correlation: 1, node_shape: None };
         let (idle_before, opened, idle_after) = (80_000, 102_000, Some(113_000));
         Piece {
             id: WorkId::next(),
@@ -101,6 +103,7 @@ mod tests {
             before,
             after,
             ran: Some(RAN),
+            is_claimed: true,
             doubt: None,
         }
     }
