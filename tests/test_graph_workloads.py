@@ -82,7 +82,9 @@ def test_a_compiler_s_graph_shows_its_kernels(machine, program, fewest):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_awkward_programs(machine, engine):
     program = compiled("awkward", "pdl", "cluster", "update", "cond", "devgraph")
-    result = machine.nvcd_run(f"--no-check {NODES} {engine} -e {WARPS}", program)
+    # Loading the device's runtime lazily runs kernels of the driver's own, beside the first launch.
+    flags = f"--no-check {NODES} {engine} -e {WARPS}"
+    result = machine.nvcd_run(flags, program, CUDA_MODULE_LOADING="EAGER")
     results = "pdl=16 cluster=32 update=12 cond=20 cond=20 devgraph=12 devgraph=12"
     assert result.out.strip() == results
     rows = by_launch(machine, WARPS)

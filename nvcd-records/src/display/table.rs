@@ -104,11 +104,9 @@ pub fn labels(rows: &[Row], style: &Style) -> Vec<Column> {
     all.into_iter().filter(Column::is_used).collect()
 }
 
-/// Under its heading, `graph 1` needs only its number.
 pub fn graph_column<T>(items: &[T], graph: impl Fn(&T) -> &Option<String>) -> Column {
     Column::new("graph", ColumnKind::Name, items, |item| {
-        let name = graph(item).as_deref().unwrap_or_default();
-        printable(name.strip_prefix("graph ").unwrap_or(name))
+        printable(graph(item).as_deref().unwrap_or_default())
     })
 }
 

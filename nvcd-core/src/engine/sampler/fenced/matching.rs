@@ -72,10 +72,12 @@ impl Matcher {
         }
     }
 
-    /// Turns pieces into outcomes, as far as their samples and timestamps have come.
-    pub fn read(&mut self, is_all_here: bool, out: &mut Vec<Output>) {
+    /// Turns at most `limit` pieces into outcomes, as far as their samples and timestamps have come.
+    pub fn read(&mut self, is_all_here: bool, limit: usize, out: &mut Vec<Output>) {
         let had_seen_others = self.foreign_until > 0;
-        while let Some(outcome) = self.read_oldest(is_all_here)
+        let full = out.len().saturating_add(limit);
+        while out.len() < full
+            && let Some(outcome) = self.read_oldest(is_all_here)
             && let Some(piece) = self.pieces.pop_front()
         {
             self.previous_end = piece.ran.map(|ran| ran.end);

@@ -25,6 +25,9 @@ use tuner::IntervalTuner;
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
 /// Sampling stops when nothing has been measured for this long.
 const IDLE_LIMIT: Duration = Duration::from_millis(200);
+/// Samples come in batches of hundreds. Reading a few while each piece runs costs the program
+/// nothing, where reading them all at once would hold it up.
+const READS_A_PIECE: usize = 2;
 const MAX_LOSSES: usize = 3;
 
 const UNFENCED: &str = "other work came while it was still running";
@@ -57,9 +60,9 @@ impl Fenced {
         })
     }
 
-    fn read(&mut self, is_all_here: bool) -> Result<()> {
+    fn read(&mut self, is_all_here: bool, limit: usize) -> Result<()> {
         self.matcher.add_samples(self.stream.fetch()?, self.stream.interval());
-        self.matcher.read(is_all_here, &mut self.outputs);
+        self.matcher.read(is_all_here, limit, &mut self.outputs);
         Ok(())
     }
 
@@ -80,7 +83,6 @@ impl Fenced {
             activity::flush(self.cupti)?;
             self.last_flush = Instant::now();
         }
-        self.read(false)?;
         let whole =
             (self.stream.interval().as_nanos() as u64).max(self.matcher.longest_sample) + 2 * slack;
         let release = sides.and_then(|sides| self.matcher.phase.release(idle, sides));
@@ -131,7 +133,7 @@ impl Fenced {
             self.stop()?;
         }
         self.outputs.extend((is_unneeded && !is_all_over).then_some(Output::WantsDrain));
-        self.read(false)
+        self.read(false, usize::MAX)
     }
 
     fn stop(&mut self) -> Result<()> {
@@ -140,7 +142,7 @@ impl Fenced {
             activity::flush(self.cupti)?;
         }
         self.stream.stop()?;
-        self.read(true)?;
+        self.read(true, usize::MAX)?;
         self.matcher.phase.note_stop();
         Ok(())
     }
@@ -223,7 +225,7 @@ impl Engine for Fenced {
         {
             piece.idle_after = Some(now);
         }
-        Ok(())
+        self.read(false, READS_A_PIECE)
     }
 
     fn before_unmeasured(&mut self, other: UnmeasuredWork, gpu: &mut dyn WaitIdle) -> Result<()> {
