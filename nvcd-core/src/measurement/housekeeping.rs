@@ -63,7 +63,7 @@ fn name_stuck_launch(gpu: &Gpu, wait: Duration) {
         let name = shorten(function_name(&demangle(kernel)), 200);
         os::say_once(&format!(
             "a launch of {name} is taking long. Kernels are measured one at a time, so one that waits for the \
-             host or for another kernel never ends: skip it with --kernel-exclude '{name}' ({}), or use --per region",
+             host or for another kernel never ends: skip it with --kernel-exclude '{name}' ({}), or use --per region, or in a graph --graphs whole",
             variables::KERNEL_EXCLUDE
         ));
     }
