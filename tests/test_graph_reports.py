@@ -138,14 +138,12 @@ def test_kernels_are_exact_if_every_replay_is_by_node(machine):
 def test_the_table_shows_kernels_and_says_why_they_are_estimated(machine):
     usual().save(machine)
     table = report(machine, "run").out
-    assert [line.split()[:2] for line in table.splitlines()[:3]] == [
-        ["graph", "kernel"],
-        ["1", "gemm"],
-        ["1", "norm"],
-    ]
+    heading, *rows = (line.split() for line in table.splitlines()[:3])
+    assert heading[:2] == ["graph", "kernel"]
+    assert [row[:3] for row in rows] == [["graph", "1", "gemm"], ["graph", "1", "norm"]]
     assert "only some of the graph's replays were measured kernel by kernel" in table
     assert "5 launches: 5 measured" in table
-    assert "| 1 | norm |" in report(machine, "run --format markdown").out
+    assert "| graph 1 | norm |" in report(machine, "run --format markdown").out
 
 
 def test_a_graph_with_no_read_kernel_and_unmarked_replays_keep_their_rows(machine):

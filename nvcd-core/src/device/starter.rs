@@ -10,6 +10,7 @@ use crate::cuda::{Context, is_before_turing};
 use crate::engine::{self, Setup};
 use crate::error::{Error, Result};
 use crate::os::{self, GpuLock};
+use crate::request::Graphs;
 use nvcd_records::Plan;
 use std::sync::Arc;
 
@@ -118,8 +119,9 @@ impl EngineStarter {
         self.claim(lock)?;
         // A chip with fewer passes than another in the machine repeats its own.
         let group = settings.pass.map(|pass| (pass as usize - 1) % schedule.plan.groups.len());
+        let (interval, expects_short_work) = (settings.interval, settings.graphs == Graphs::Nodes);
         let setup =
-            Setup { driver, cupti, context, ordinal, schedule, interval: settings.interval };
+            Setup { driver, cupti, context, ordinal, schedule, interval, expects_short_work };
         let _entered = driver.enter(context)?;
         let waiter = Box::new(IdleWaiter::new(&self.assignment, self.status, context)?);
         let engine = engine::start(setup, group, modes::reads_each_launch(per))?;

@@ -14,4 +14,6 @@ pub struct Setup {
     pub schedule: Arc<Schedule>,
     /// The time between samples. Without one, the engine goes by what a sample costs to decode.
     pub interval: Option<Duration>,
+    /// Whether most of the work will be graphs' kernels, which are short and many.
+    pub expects_short_work: bool,
 }

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 /// CUPTI hands a buffer over when it is full, so a small one keeps records prompt.
 const BUFFER_BYTES: usize = 128 << 10;
 /// Records that nobody claims are dropped beyond this many.
-const MAX_UNCLAIMED: usize = 1 << 18;
+const MAX_UNCLAIMED: usize = 1 << 19;
 
 /// Nanoseconds on CUPTI's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

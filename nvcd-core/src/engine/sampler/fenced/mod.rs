@@ -48,9 +48,10 @@ impl Fenced {
     pub fn new(setup: Setup, group: usize) -> Result<Self> {
         setup.cupti.require_known_samples()?;
         let layout = Layout::new(&setup, group)?;
+        let choose = |usual| tuner::first_interval(usual, setup.expects_short_work);
         Ok(Self {
             cupti: setup.cupti,
-            stream: SampleStream::new(&setup, &layout.names, |shortest| shortest)?,
+            stream: SampleStream::new(&setup, &layout.names, choose)?,
             matcher: Matcher::new(layout, IntervalTuner::new(setup.interval)),
             tracing: None,
             needs_fence: false,

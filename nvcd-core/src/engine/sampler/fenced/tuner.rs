@@ -14,6 +14,16 @@ const LONG_WORK: Duration = Duration::from_millis(5);
 const TIGHT: u32 = 112;
 const ROOMY: u32 = 145;
 
+/// `usual` allows for busy SMs. Short work leaves them mostly idle, which saves the decoder most on
+/// small samples. Starting near that cost spares the price of a change.
+pub fn first_interval(usual: Duration, expects_short_work: bool) -> Duration {
+    if !expects_short_work {
+        return usual;
+    }
+    let micros = (usual.as_micros() as u64 * 7 / 6).saturating_sub(10);
+    Duration::from_micros(micros).max(SHORTEST).min(usual)
+}
+
 pub struct IntervalTuner {
     least: Duration,
     /// How many fences there have been since the last change.
@@ -80,6 +90,12 @@ mod tests {
             tuner.note_fence();
             Some((fences, tuner.review(us(interval), us(cost))?))
         })
+    }
+
+    #[test]
+    fn short_work_starts_tighter_unless_samples_are_large() {
+        assert_eq!(first_interval(us(37), false), us(37));
+        assert_eq!([37, 59, 120].map(|it| first_interval(us(it), true)), [33, 58, 120].map(us));
     }
 
     #[test]

@@ -26,7 +26,11 @@ pub struct SampleStream {
 
 impl SampleStream {
     /// If `setup` has no interval, `choose` is given the shortest that decoding is likely to keep up with.
-    pub fn new(setup: &Setup, names: &[String], choose: fn(Duration) -> Duration) -> Result<Self> {
+    pub fn new(
+        setup: &Setup,
+        names: &[String],
+        choose: impl FnOnce(Duration) -> Duration,
+    ) -> Result<Self> {
         let pipeline =
             Pipeline::new(setup, names, |shortest| setup.interval.unwrap_or(choose(shortest)))?;
         Ok(Self {
