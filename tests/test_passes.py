@@ -53,6 +53,11 @@ class TestOnTheFake:
         assert "did not launch the same kernels" in result.err
         assert machine.values()["bump"][1] == "estimated"
 
+    def test_a_time_that_each_rerun_reads_from_half_the_launches_is_estimated(self, machine):
+        machine.measure("times=8 ( k=1 )", "--set memory --passes rerun --sample 2")
+        time = next(row for row in machine.rows() if row["metric"] == "time")
+        assert (time["quality"], time["coverage"]) == ("estimated", "0.5")
+
     def test_rerun_resumes(self, machine):
         stall = "test $NVCD_PASS = 2 -a ! -e go && echo waiting && exec sleep 30"
         script = f"{stall}; echo ran; {shell_line(scene('k=3'))}"

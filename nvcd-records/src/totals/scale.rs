@@ -3,7 +3,7 @@
 use super::estimate::Estimate;
 use super::metrics::{NO_KERNEL, OTHER_GROUP};
 use super::stratum::{CounterSums, Stratum, StratumSums};
-use crate::format::{Combine, Reason};
+use crate::format::{Combine, Plan, Reason};
 use rustc_hash::FxHashMap;
 
 const FROM_OTHER_REGIONS: &str =
@@ -21,10 +21,13 @@ fn why_unread(of_stratum: &StratumSums, index: usize) -> Reason {
 /// The total of the plan's counter at `index`. `runs` is how often the program was run.
 pub fn scaled_total(
     strata: &[(&Stratum, &StratumSums)],
+    plan: &Plan,
     index: usize,
-    how: Combine,
     runs: usize,
 ) -> Estimate {
+    let how = plan.counters[index].combine;
+    let groups = plan.groups.iter().filter(|group| group.contains(&index));
+    let runs_that_read = groups.count().min(runs).max(1) as u64;
     // Per subject, the sum and the threads behind it: these stand in for a shape that was never read.
     let mut per_thread = FxHashMap::<_, (f64, f64)>::default();
     for (stratum, of_stratum) in strata {
@@ -42,8 +45,9 @@ pub fn scaled_total(
         let sums = sums_of(of_stratum, index);
         let seen = sums.map_or(0, |sums| sums.launches);
         let is_borrowed = sums.is_some_and(|sums| sums.is_borrowed);
-        // Each run of the program reads the duration, so `seen` alone can hide unread nodes.
-        let has_unread_nodes = stratum.graph.is_some() && of_stratum.gap.is_some();
+        // Each run of the program reads the duration, so `seen` alone can hide unread launches.
+        let has_unread =
+            (runs_that_read > 1 || stratum.graph.is_some()) && of_stratum.gap.is_some();
         let Some((pool, threads)) = per_thread.get(&(stratum.graph, stratum.subject)) else {
             return Estimate::missing(why_unread(of_stratum, index));
         };
@@ -54,11 +58,12 @@ pub fn scaled_total(
         } else if let Some(why) = sums.and_then(CounterSums::ignored_stand_in) {
             estimate
                 .estimated(format!("from some of the launches, without rougher values ({why})"));
-        } else if seen < all || has_unread_nodes {
+        } else if seen < all || has_unread {
             estimate
                 .estimated(format!("from some of the launches: {}", why_unread(of_stratum, index)));
         }
-        let read_here = if is_borrowed { 0 } else { seen.min(all) };
+        let distinct = if has_unread { seen.div_ceil(runs_that_read) } else { seen };
+        let read_here = if is_borrowed { 0 } else { distinct.min(all) };
         (covered, launches) = (covered + read_here as f64, launches + all as f64);
         let variance =
             sums.filter(|_| how == Combine::Sum).and_then(|sums| sums.variance_when_scaled(all));

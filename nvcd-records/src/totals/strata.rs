@@ -152,12 +152,11 @@ impl Totals {
     }
 
     fn counter(&self, plans: &[Plan], plan: usize, name: &str, runs: usize) -> Estimate {
-        let counters = &plans[plan].counters;
         let Some(index) = plans[plan].counter(name) else {
             return Estimate::missing(not_measured(name));
         };
         let strata: Vec<_> =
             self.strata.iter().filter(|(stratum, _)| stratum.plan == plan).collect();
-        scaled_total(&strata, index, counters[index].combine, runs)
+        scaled_total(&strata, &plans[plan], index, runs)
     }
 }
