@@ -109,3 +109,13 @@ def test_every_update_that_the_runtime_offers(machine):
     result = machine.nvcd_run(f"--no-check {NODES} -e {WARPS}", compiled("updates"))
     found = [f"{it['kernel']}={it['value']}" for it in by_launch(machine, WARPS)]
     assert found == result.out.split(), result.err
+
+
+@pytest.mark.parametrize("engine", [*ENGINES, "--timeline"])
+def test_kernels_that_run_with_another_shape_than_they_are_launched_with(machine, engine):
+    result = machine.nvcd_run(f"--no-check {NODES} {engine} -e {WARPS}", compiled("fixed_blocks"))
+    assert result.out.split() == ["4x32/2", "8x64/2", "4x64/1", "3x32/1"]
+    rows = by_launch(machine, WARPS)
+    assert [it["kernel"] for it in rows] == ["clustered", "both", "sized", "plain"], result.err
+    if engine in ENGINES:
+        assert list(map(value, rows)) == [4, 16, 8, 3]

@@ -9,12 +9,14 @@ import pytest
 from harness import (
     DURATION,
     ENGINES,
+    HOOK,
     MODES,
     ON_GPU,
     PATCHED,
     RECORDED,
     ROOT,
     WARPS,
+    fetched,
     graphs,
     value,
 )
@@ -295,6 +297,37 @@ class TestOnTheFake:
         result = measure(machine, f"{PAIR} {replays(2)}", FAKE_FAIL=f"{call}:801")
         assert list(reasons_for_whole(result)) == ["graph 1"]
         assert machine.sequence() == [6, 6]
+
+    @on_each_engine
+    def test_a_graph_runs_whole_if_its_first_node_is_refused(self, machine, engine):
+        steps = f"build name=a k=2 name=b k=4 made {replays(3)}"
+        result = measure(machine, steps, f"{NODES} {engine}", FAKE_FAIL="cuLaunchKernelEx:1")
+        assert "graphs: ok" in result.out
+        assert list(reasons_for_whole(result)) == ["graph 1"]
+        assert [it["value"] for it in machine.rows("launch") if it["metric"] == WARPS][-2:] == [
+            "6"
+        ] * 2
+
+    @on_each_engine
+    def test_a_launch_fails_if_a_later_node_is_refused(self, machine, engine):
+        program = graphs("build name=a k=2 name=b k=4 made replay")
+        result = machine.nvcd_run(f"{NODES} {engine}", program, 2, FAKE_FAIL="cuLaunchKernelEx:1:2")
+        assert "stopped part way" in result.err and "graphs: ok" not in result.out
+
+    def test_a_timeline_takes_a_kernel_filter(self, machine):
+        measure(machine, f"{PAIR} {replays(3)}", "--timeline -k b")
+        assert [it["kernel"] for it in node_rows(machine, "launch")] == ["b"] * 3
+
+    def test_a_v100(self, machine):
+        real = fetched("cupti12") / "lib/libcupti.so.12"
+        machine.env |= {"FAKE_GPUS": "GV100", "FAKE_REAL_CUPTI12": real}
+        machine.nvcd_run(f"-e warps_launched {NODES}", graphs(f"{PAIR} {replays(3)}"))
+        assert kernels(machine, "warps_launched") == {"graph 1:a": 6, "graph 1:b": 12}
+
+    def test_the_table_at_exit_shows_the_kernels(self, machine):
+        steps = f"capture name=up k=2 name=down k=4 made {replays(3)}"
+        for result in [measure(machine, steps, ""), machine.run(graphs(steps), LD_PRELOAD=HOOK)]:
+            assert re.search(r"graph 1 +down ", result.out + result.err), result.err
 
     def test_a_graph_from_before_measuring_began(self, machine):
         program = graphs(f"{PAIR} begin=r replay replay end")

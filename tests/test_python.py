@@ -60,6 +60,17 @@ def test_a_measurement_sets_the_launchers_aside(machine):
     assert "3 launches: 2 measured, 1 filtered out" in result.err
 
 
+def test_measuring_a_graph_s_kernels(machine):
+    script = """
+        from driver import captured
+        with nvcd.measure(WARPS, graphs="nodes") as result:
+            captured(2, 4)()
+        rows = result.grouped("launch").rows
+        assert [(it.graph, it[WARPS].value) for it in rows] == [("graph 1", 2), ("graph 1", 4)]
+    """
+    assert machine.run(python(machine, script)).said() == []
+
+
 @pytest.mark.gpu_only
 def test_a_notebook_with_pytorch_graphs_and_its_profiler(machine):
     script = """

@@ -1,6 +1,6 @@
 """Launches kernels through the driver API, so that one script serves the fake and a GPU."""
 
-from ctypes import CDLL, byref, c_void_p
+from ctypes import CDLL, byref, c_uint64, c_void_p
 from functools import cache
 
 PTX = b".version 6.0\n.target sm_52\n.address_size 64\n.visible .entry idle() { ret; }"
@@ -21,6 +21,18 @@ def ready():
     return cuda, kernel
 
 
-def launch(warps):
+def launch(warps, stream=None):
     cuda, kernel = ready()
-    check(cuda.cuLaunchKernel(kernel, warps, 1, 1, 32, 1, 1, 0, None, None, None))
+    check(cuda.cuLaunchKernel(kernel, warps, 1, 1, 32, 1, 1, 0, stream, None, None))
+
+
+def captured(*warps):
+    """Gives a function that replays a graph of such launches."""
+    cuda, stream, graph, executable = ready()[0], c_void_p(), c_void_p(), c_void_p()
+    check(cuda.cuStreamCreate(byref(stream), 1))
+    check(cuda.cuStreamBeginCapture_v2(stream, 0))
+    for count in warps:
+        launch(count, stream)
+    check(cuda.cuStreamEndCapture(stream, byref(graph)))
+    check(cuda.cuGraphInstantiateWithFlags(byref(executable), graph, c_uint64()))
+    return lambda: check(cuda.cuGraphLaunch(executable, stream))

@@ -3,7 +3,7 @@
 use super::account::Account;
 use super::pending::{ChosenNode, Pending, TracedNodes};
 use super::sum::ReadingSum;
-use crate::cuda::cupti::activity::name_digest;
+use crate::cuda::cupti::activity::{may_be_alike, name_digest};
 use crate::engine::{NodeReading, Outcome, WorkId};
 use nvcd_records::{NodeCover, Reading, Reason, Shape, Skip};
 use rustc_hash::FxHashMap;
@@ -203,12 +203,17 @@ fn paired(nodes: &[ChosenNode], readings: Vec<NodeReading>) -> Option<Vec<Outcom
     if nodes.len() != readings.len() {
         return None;
     }
-    let mut alike = FxHashMap::<_, VecDeque<Outcome>>::default();
-    readings
-        .into_iter()
-        .for_each(|it| alike.entry((it.name, it.shape)).or_default().push_back(it.outcome));
-    let next = |node: &ChosenNode| {
-        alike.get_mut(&(name_digest(node.kernel.text.as_bytes()), node.shape))?.pop_front()
+    let pair = |is_by_shape: bool| -> Option<Vec<Outcome>> {
+        let mut alike = FxHashMap::<_, VecDeque<&NodeReading>>::default();
+        for it in &readings {
+            alike.entry((it.name, is_by_shape.then_some(it.shape))).or_default().push_back(it);
+        }
+        let next = |node: &ChosenNode| {
+            let key = (name_digest(node.kernel.text.as_bytes()), is_by_shape.then_some(node.shape));
+            let reading = alike.get_mut(&key)?.pop_front()?;
+            may_be_alike(node.shape, reading.shape).then(|| reading.outcome.clone())
+        };
+        nodes.iter().map(next).collect()
     };
-    nodes.iter().map(next).collect()
+    pair(true).or_else(|| pair(false))
 }

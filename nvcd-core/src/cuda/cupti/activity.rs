@@ -127,7 +127,12 @@ pub fn claim_each(correlation: u32) -> Vec<KernelRun> {
 
 /// The next of the kernels that share an id. One of another shape shows that a record has been lost.
 pub fn claim_next(correlation: u32, shape: Shape) -> Option<KernelRun> {
-    FINISHED.lock().take_first(correlation, |run| run.shape == shape)
+    FINISHED.lock().take_first(correlation, |run| may_be_alike(run.shape, shape))
+}
+
+/// A kernel declared with `__block_size__` is launched with blocks of one thread, and runs otherwise.
+pub fn may_be_alike(one: Shape, other: Shape) -> bool {
+    one == other || [one, other].iter().any(|it| it.block() == [1; 3])
 }
 
 impl Unclaimed {

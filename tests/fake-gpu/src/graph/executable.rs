@@ -111,6 +111,9 @@ unsafe fn launch(id: u32, given: sys::CUgraphExec, hStream: sys::CUstream) -> St
             return Err(sys::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
         }
         let graph = if has_quirk("const_arguments") { given } else { (*params.get()).hGraph };
+        if graph.is_null() {
+            return Err(sys::CUDA_ERROR_INVALID_VALUE);
+        }
         let steps = EXECUTABLES.lock().get(graph as usize).clone();
         if steps.is_empty() {
             return Ok(());
