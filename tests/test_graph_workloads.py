@@ -116,6 +116,7 @@ def test_kernels_that_run_with_another_shape_than_they_are_launched_with(machine
     result = machine.nvcd_run(f"--no-check {NODES} {engine} -e {WARPS}", compiled("fixed_blocks"))
     assert result.out.split() == ["4x32/2", "8x64/2", "4x64/1", "3x32/1"]
     rows = by_launch(machine, WARPS)
-    assert [it["kernel"] for it in rows] == ["clustered", "both", "sized", "plain"], result.err
+    names = [it["kernel"].partition("(")[0] for it in rows]
+    assert names == ["clustered", "both", "sized", "plain"], result.err
     if engine in ENGINES:
         assert list(map(value, rows)) == [4, 16, 8, 3]

@@ -68,7 +68,7 @@ def against_the_order(modules, order):
 
 
 def circle(modules):
-    """Among the files and folders that share a folder. Unit tests may use any of their own folder's."""
+    """Among the files and folders that share a folder. Unit tests may use all of their folder."""
     modules = {path: code.partition("\nmod tests {")[0] for path, code in modules.items()}
     needs = graphlib.TopologicalSorter()
     for a, b in imports(modules):

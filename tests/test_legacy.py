@@ -177,7 +177,7 @@ def test_regions_filters_graphs_and_contexts(machine, per):
 
 def test_what_must_not_be_replayed_is_not(machine):
     steps = "k=1 capture k=2 captured graph name=ncclKernel_sum k=8 name=bump k=4"
-    machine.measure(steps, f"-e {CLASHES[0]} -k regex:.")
+    machine.measure(steps, f"-e {CLASHES[0]} -k regex:. --graphs whole")
     assert machine.values() == {"bump": 5, "graph 1": "missing", "ncclKernel_sum": "missing"}
 
 

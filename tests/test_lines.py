@@ -62,7 +62,7 @@ class TestOnAGpu:
 
 def test_filters_regions_and_graphs(machine):
     steps = "k=1 name=other k=64 name=bump push=a k=1 k=1 pop capture k=8 captured graph k=1"
-    machine.nvcd_run("--per line --kernel-exclude other", scene(steps))
+    machine.nvcd_run("--per line --kernel-exclude other --graphs whole", scene(steps))
     values = machine.values("executions")
     assert (values["a:bump"], values["graph 1"]) == (values["bump"], "missing")
     assert "other" not in values

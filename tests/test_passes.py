@@ -18,14 +18,14 @@ def test_exact_ways_agree_with_a_single_pass(machine, way):
     assert ("Cheaper: --passes rotate" if way == "replay" else "pass 2") in result.err
 
 
-def test_replay_leaves_graphs_and_nccl_kernels_alone(machine):
+def test_replay_takes_graphs_by_node_and_leaves_nccl_kernels_alone(machine):
     steps = "capture k=2 captured k=1 graph k=4 name=ncclKernel_sum k=8"
     machine.measure(steps, f"{TWO_PASSES} -k regex:.")
-    assert machine.values() == {"bump": 5, "graph 1": "missing", "ncclKernel_sum": "missing"}
+    assert machine.values() == {"bump": 5, "graph 1": 2, "ncclKernel_sum": "missing"}
 
 
-def test_patched_in_counters_are_missing_for_a_graph(machine):
-    machine.nvcd_run(f"-e {PATCHED}", scene("capture k=2 captured graph"))
+def test_patched_in_counters_are_missing_for_a_whole_graph(machine):
+    machine.nvcd_run(f"-e {PATCHED} --graphs whole", scene("capture k=2 captured graph"))
     assert machine.values(PATCHED) == {"graph 1": "missing"}
 
 

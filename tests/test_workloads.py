@@ -106,9 +106,7 @@ def test_every_case_in_two_passes(machine, case, way):
     flags = f"--no-check -e {INSTRUCTIONS},{THREAD_INSTRUCTIONS} --passes {way}"
     machine.nvcd_run(flags, known(case), status)
     found = machine.values(INSTRUCTIONS, "region")
-    if (case, way) == ("graph 10", "replay"):
-        assert found == {"": "missing"}
-    elif way == "rotate" or (case, way) == ("killed 9", "rerun"):
+    if way == "rotate" or (case, way) == ("killed 9", "rerun"):
         # A region may be over before both passes have had a turn.
         assert any(row["value"] for row in machine.rows("region"))
         assert found.keys() == expected.keys()
