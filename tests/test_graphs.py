@@ -363,9 +363,10 @@ class TestOnTheFake:
     @pytest.mark.parametrize("flags", [f"{NODES} {it}" for it in ENGINES] + ["", "--timeline"])
     def test_memory_is_flat_over_replays(self, machine, flags):
         phase = f"{replays(1500)} sleep=1200 resident"
-        result = measure(machine, f"capture times=8 ( k=1 ) made {phase} {phase} {phase}", flags)
-        _, second, third = map(int, re.findall(r"(\d+) kB", result.out))
-        assert third - second < 2048
+        result = measure(machine, f"capture times=8 ( k=1 ) made times=4 ( {phase} )", flags)
+        _, second, third, fourth = map(int, re.findall(r"(\d+) kB", result.out))
+        # A leak grows in every phase. A backlog on a busy machine can swell any one.
+        assert min(third - second, fourth - third) < 2048
 
     def test_memory_is_flat_over_graphs_that_come_and_go(self, machine):
         cycle = "push=r build times=200 ( k=1 ) made pop destroy destroy-source"

@@ -93,7 +93,7 @@ class TestOnTheFake:
 
     def test_a_parked_sampler_is_stopped_once_its_gpu_is_idle(self, machine):
         steps = "measure=a k=1 flush waiter measured threads release sleep=1500 threads"
-        load = f"load={machine.env['NVCD_CUPTI_PATH']} subscribe"
+        load = f"'load={machine.env['NVCD_CUPTI_PATH']}' subscribe"
         result = machine.run(scene(f"{steps} {load}"), NVCD_ENGINE="sampler", NVCD_WAIT=0.2)
         assert samplers(result) == [True, False]
         assert machine.values(run="a") == {"bump": 1, "waiter": "missing"}
