@@ -110,3 +110,12 @@ def test_a_baseline_may_lie_in_its_runs_folder(machine):
     machine.measure("k=1")
     machine.run("nvcd-report run --format baseline -o run/base.jsonl")
     assert "1 ok" in machine.run("nvcd-report diff run/base.jsonl run").out
+
+
+def test_a_baseline_with_a_name_that_was_not_demangled_still_matches(machine):
+    mangled = "__nv_static_22__146f87c8_4_s_cu__Z1fv__Z1kPi"
+    machine.measure(f"name={mangled} k=3", "--engine range")
+    saved = machine.run("nvcd-report run --format baseline").out
+    assert '"k(int*)"' in saved
+    (machine.folder / "base.jsonl").write_text(saved.replace("k(int*)", mangled))
+    assert "1 ok" in machine.run(f"nvcd-report diff base.jsonl run --max-increase {WARPS}=0%").out

@@ -7,12 +7,19 @@ const MAX_DEPTH: u32 = 256;
 
 /// A C++ symbol as its source spells it. Any other name is given back as it is.
 pub fn demangle(name: &str) -> String {
+    let symbol = without_static_prefix(name).unwrap_or(name);
     let demangled = || {
         let parsing = ParseOptions::default().recursion_limit(MAX_DEPTH);
-        let symbol = Symbol::new_with_options(name, &parsing).ok()?;
+        let symbol = Symbol::new_with_options(symbol, &parsing).ok()?;
         symbol.demangle_with_options(&DemangleOptions::new().recursion_limit(MAX_DEPTH)).ok()
     };
-    name.starts_with("_Z").then(demangled).flatten().unwrap_or_else(|| name.into())
+    symbol.starts_with("_Z").then(demangled).flatten().unwrap_or_else(|| name.into())
+}
+
+/// With `-rdc`, nvcc names a file's private kernel `__nv_static_N_`, N bytes for the file, `_` and its symbol.
+fn without_static_prefix(name: &str) -> Option<&str> {
+    let (length, rest) = name.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse::<usize>().ok()?..)?.strip_prefix('_')
 }
 
 /// A demangled name without return type, scope, template arguments or parameters.
@@ -98,6 +105,12 @@ mod tests {
         assert_eq!(demangle("_Z6vecAddPdS_S_i"), "vecAdd(double*, double*, double*, int)");
         assert_eq!(demangle("i"), "i");
         assert_eq!(demangle("_Zbroken"), "_Zbroken");
+    }
+
+    #[test]
+    fn demangles_a_static_kernel_of_relocatable_code() {
+        assert_eq!(demangle("__nv_static_22__146f87c8_4_s_cu__Z1fv__Z1kPi"), "k(int*)");
+        assert_eq!(demangle("__nv_static_99__Z1kPi"), "__nv_static_99__Z1kPi");
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use super::runs;
 use crate::args::{Rows, name_of};
 use crate::error::{Error, Result};
+use nvcd_records::names;
 use nvcd_records::{BASELINE_MARK, By, GraphView, Per, Quality, Row, Run, is_baseline, text};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -153,11 +154,24 @@ impl Baseline {
             saved.rows.entry(line.place).or_default().insert(line.metric, (line.figure, line.unit));
         }
         match (saved.rows.values().map(BTreeMap::len).sum::<usize>(), saved.header.lines) {
-            (found, stated) if found == stated && found > 0 => Ok(saved),
+            (found, stated) if found == stated && found > 0 => Ok(saved.with_todays_names()),
             (found, stated) => {
                 Err(format!("has {found} values where its header says {stated}. Save it again"))
             }
         }
+    }
+
+    /// An earlier release stored some names mangled. Of two that now read alike, one stays so.
+    fn with_todays_names(mut self) -> Self {
+        for stored in Vec::from_iter(self.rows.keys().cloned()) {
+            let place = Place { kernel: names::demangle(&stored.kernel), ..stored.clone() };
+            if !self.rows.contains_key(&place)
+                && let Some(figures) = self.rows.remove(&stored)
+            {
+                self.rows.insert(place, figures);
+            }
+        }
+        self
     }
 
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
