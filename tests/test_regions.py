@@ -15,6 +15,15 @@ def test_every_kind_of_nvtx_range_is_a_region(machine, mode):
     assert machine.values(by="region") == expected
 
 
+@in_every_mode
+def test_nvtx_s_payload_calls_pair_up_with_its_plain_ones(machine, mode):
+    steps = "domain=a k=1 payload-pop k=2 domain=b payload-push k=4 undomain k=8 undomain"
+    steps += " start=c k=16 payload-stop k=32 payload-start k=64 stop k=128"
+    machine.measure(steps, mode)
+    expected = {"": 162, "a": 1, "b": 12, "b/(unnamed)": 4, "c": 16, "(unnamed)": 64}
+    assert machine.values(by="region") == expected
+
+
 def test_a_visit_with_no_launch_reads_zero(machine):
     machine.measure("push=a k=5 pop push=a pop push=a k=3 pop", "--per region")
     assert machine.sequence() == [5, 0, 3]

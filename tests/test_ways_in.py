@@ -101,8 +101,13 @@ class TestWithNoRealGpu:
             return set(machine.run(["nm", "-Dj", "--defined-only", BIN / name]).out.split())
 
         old = {f"libnvcd_{name}" for name in ["begin", "end", "time", "time_report"]}
-        injected = {"InitializeInjection", "InitializeInjectionNvtx2", "nvcd_hook_interface"}
+        injected = {
+            "InitializeInjection",
+            "InitializeInjectionNvtx2",
+            "InitializeInjectionNvtxExtension",
+        }
         assert exported("libnvcd_hook.so") == old | injected | {
+            "nvcd_hook_interface",
             "cuptiSubscribe",
             "cuptiSubscribe_v2",
         }

@@ -27,6 +27,13 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn InitializeInjectionNvtxExtension(extension: &hook::NvtxExtension) -> c_int {
+    // SAFETY: NVTX is the caller.
+    unsafe { hook::attach_nvtx_extension(extension) };
+    1
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn nvcd_hook_interface() -> &'static Interface {
     &interface::OF_THE_HOOK
 }

@@ -6,6 +6,7 @@
  *   context    make and use a new one     destroy, primary, reset, fill, sync
  *   capture ... captured, then graph      waiter ... release: a kernel that waits for the host
  *   push=N pop start=N stop               NVTX; wide=N, domain=N and undomain use its other forms
+ *   payload-push, payload-pop, payload-start and payload-stop use its payload extension
  *   begin=N end read=METRIC flush         nvcd.h          lbegin=N lend ltime=F lreport  libnvcd.h
  *   measure=FOLDER ... measured           nvcd_start, with the environment's choices, and nvcd_stop
  *   times=N ( ... )  thread ( ... )  fork ( ... )  atexit ( ... )  join  post=N  await=N
@@ -18,6 +19,7 @@
 #include <libnvcd.h>
 #include <nvcd.h>
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -215,6 +217,7 @@ static void start_measuring(const char *folder) {
 static int mark(const char *verb, const char *text, int number) {
   static const char *qualities[] = {"exact", "estimated", "shared", "missing"};
   nvtxEventAttributes_t attributes = {.version = NVTX_VERSION, .size = sizeof attributes};
+  nvtxPayloadData_t payload = {NVTX_PAYLOAD_ENTRY_TYPE_INT, sizeof number, &number};
   wchar_t wide[64];
   double value;
   if (IS("push")) nvtxRangePushA(or_null(text));
@@ -227,6 +230,10 @@ static int mark(const char *verb, const char *text, int number) {
     attributes.message.registered = nvtxDomainRegisterStringA(nvtxDomainCreateA("library"), text);
     nvtxDomainRangePushEx(nvtxDomainCreateA("library"), &attributes);
   } else if (IS("undomain")) nvtxDomainRangePop(nvtxDomainCreateA("library"));
+  else if (IS("payload-push")) nvtxRangePushPayload(nvtxDomainCreateA("library"), &payload, 1);
+  else if (IS("payload-pop")) nvtxRangePopPayload(nvtxDomainCreateA("library"), &payload, 1);
+  else if (IS("payload-start")) started = nvtxRangeStartPayload(nvtxDomainCreateA("library"), &payload, 1);
+  else if (IS("payload-stop")) nvtxRangeEndPayload(nvtxDomainCreateA("library"), started, &payload, 1);
   else if (IS("begin")) nvcd_begin(or_null(text));
   else if (IS("end")) nvcd_end();
   else if (IS("flush")) nvcd_flush();

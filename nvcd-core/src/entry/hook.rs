@@ -12,7 +12,9 @@ use std::ffi::{CStr, OsStr, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 
-pub use super::nvtx::attach as attach_nvtx;
+pub use super::nvtx::{
+    Extension as NvtxExtension, attach as attach_nvtx, attach_extension as attach_nvtx_extension,
+};
 
 pub const FILE_NAME: &str = "libnvcd_hook.so";
 pub const INJECTION_VARIABLES: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];

@@ -15,6 +15,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 const CALLBACKS_TABLE: u32 = 1;
 const CORE_MODULE: c_int = 1;
 const DOMAIN_MODULE: c_int = 5;
+const PAYLOAD_EXTENSION: u16 = 2;
 /// What a push or a pop returns with no tool attached.
 const NOT_TRACKED: c_int = -2;
 
@@ -25,6 +26,23 @@ type Slots = *const *mut *const ();
 struct Callbacks {
     size: usize,
     module_table: unsafe extern "C" fn(c_int, *mut Slots, *mut c_uint) -> c_int,
+}
+
+/// The start of what NVTX says of one of its extensions.
+#[repr(C)]
+pub struct Extension {
+    _version_and_size: [u16; 2],
+    id: u16,
+    _compatibility: u16,
+    table_count: usize,
+    tables: *const ExtensionTable,
+}
+
+#[repr(C)]
+struct ExtensionTable {
+    _id: usize,
+    slot_count: usize,
+    slots: *mut *const (),
 }
 
 #[repr(C)]
@@ -81,6 +99,29 @@ pub unsafe fn attach(get_table: GetExportTable) -> bool {
         }
     }
     true
+}
+
+/// A range can begin with a plain call and end with the payload extension's, as NCCL's do.
+///
+/// # Safety
+/// `extension` is what NVTX passed to its injection library.
+pub unsafe fn attach_extension(extension: &Extension) {
+    if extension.id != PAYLOAD_EXTENSION || extension.table_count == 0 {
+        return;
+    }
+    let functions = [
+        (3, payload_push as *const ()),
+        (4, payload_pop as _),
+        (5, payload_start as _),
+        (6, payload_end as _),
+    ];
+    // SAFETY: NVTX gives the slots with their number, and each function has its slot's type.
+    unsafe {
+        let table = &*extension.tables;
+        for (id, function) in functions.into_iter().filter(|&(id, _)| id < table.slot_count) {
+            *table.slots.add(id) = function;
+        }
+    }
 }
 
 /// # Safety
@@ -177,4 +218,22 @@ extern "C" fn pop() -> c_int {
 extern "C" fn domain_pop(domain: usize) -> c_int {
     guarded(|| marks::end(RegionKind::NvtxPush { domain }, None));
     NOT_TRACKED
+}
+
+// A payload is laid out by the program's own schema, which nvcd does not read. So its range has no name.
+
+extern "C" fn payload_push(domain: usize, _payloads: usize, _count: usize) -> c_int {
+    push(domain, b"")
+}
+
+extern "C" fn payload_pop(domain: usize, _payloads: usize, _count: usize) -> c_int {
+    domain_pop(domain)
+}
+
+extern "C" fn payload_start(_domain: usize, _payloads: usize, _count: usize) -> u64 {
+    start(b"")
+}
+
+extern "C" fn payload_end(_domain: usize, id: u64, _payloads: usize, _count: usize) {
+    end(id);
 }
