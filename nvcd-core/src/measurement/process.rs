@@ -189,8 +189,7 @@ impl Process {
 
     /// Whether every launch is being seen and accounted for.
     pub fn is_watching(&self) -> bool {
-        (self.measures_throughout || self.nested.read().is_some())
-            && self.subscription.lock().is_some()
+        (self.measures_throughout || self.nested.read().is_some()) && self.is_subscribed()
     }
 
     pub fn subscriptions(&self) -> u32 {

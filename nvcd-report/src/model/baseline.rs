@@ -3,8 +3,9 @@
 use super::runs;
 use crate::args::{Rows, name_of};
 use crate::error::{Error, Result};
-use nvcd_records::names;
-use nvcd_records::{BASELINE_MARK, By, GraphView, Per, Quality, Row, Run, is_baseline, text};
+use nvcd_records::{
+    BASELINE_MARK, By, GraphView, Per, Quality, Row, Run, is_baseline, names, text,
+};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;

@@ -79,15 +79,19 @@ pub trait Mode: Send {
         &mut self,
         engine: &mut RunningEngine,
         work: UnmeasuredWork,
-        stack: &RegionStack,
-    );
+        _stack: &RegionStack,
+    ) {
+        engine.before_unmeasured(work);
+    }
 
-    /// Work in the stacks that `concerns` picks must not run on past this point.
+    /// Work in the stacks that `_concerns` picks must not run on past this point.
+    /// A mode that reads each launch by itself has nothing to do.
     fn region_boundary(
         &mut self,
-        engine: &mut RunningEngine,
-        concerns: &dyn Fn(&RegionStack) -> bool,
-    );
+        _engine: &mut RunningEngine,
+        _concerns: &dyn Fn(&RegionStack) -> bool,
+    ) {
+    }
 
     /// Resolves all pending work, if the GPU becomes idle in time.
     fn flush(&mut self, engine: &mut RunningEngine) -> Result<(), Reason>;

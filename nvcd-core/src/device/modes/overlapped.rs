@@ -2,8 +2,7 @@
 
 use super::contract::{Admitted, Completion, Launch, Mode, NodeStyle};
 use crate::device::running::{Patience, RunningEngine};
-use crate::engine::{Poll, UnmeasuredWork, WorkId};
-use crate::regions::RegionStack;
+use crate::engine::{Poll, WorkId};
 use nvcd_records::Reason;
 
 #[derive(Default)]
@@ -30,17 +29,6 @@ impl Mode for Overlapped {
     fn complete(&mut self, engine: &mut RunningEngine, id: WorkId, ran: bool) {
         let _ = engine.end(id, ran);
     }
-
-    fn before_unmeasured(
-        &mut self,
-        engine: &mut RunningEngine,
-        work: UnmeasuredWork,
-        _: &RegionStack,
-    ) {
-        engine.before_unmeasured(work);
-    }
-
-    fn region_boundary(&mut self, _: &mut RunningEngine, _: &dyn Fn(&RegionStack) -> bool) {}
 
     fn flush(&mut self, engine: &mut RunningEngine) -> Result<(), Reason> {
         engine.wait_until_idle(Patience::Full)?;

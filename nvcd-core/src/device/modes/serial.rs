@@ -3,7 +3,7 @@
 use super::contract::{Admitted, Completion, Launch, Mode, NodeStyle};
 use crate::cuda::events::LaunchKind;
 use crate::device::running::{Patience, RunningEngine};
-use crate::engine::{Poll, UnmeasuredWork, WorkId};
+use crate::engine::{Poll, WorkId};
 use crate::record::libnvcd;
 use crate::regions::RegionStack;
 use nvcd_records::Reason;
@@ -64,17 +64,6 @@ impl Mode for Serial {
             libnvcd::time_kernel(&stack, began.elapsed(), engine.capabilities.runs_per_launch);
         }
     }
-
-    fn before_unmeasured(
-        &mut self,
-        engine: &mut RunningEngine,
-        work: UnmeasuredWork,
-        _: &RegionStack,
-    ) {
-        engine.before_unmeasured(work);
-    }
-
-    fn region_boundary(&mut self, _: &mut RunningEngine, _: &dyn Fn(&RegionStack) -> bool) {}
 
     fn flush(&mut self, engine: &mut RunningEngine) -> Result<(), Reason> {
         engine.wait_until_idle(Patience::Full)?;
