@@ -45,7 +45,7 @@ CUDA_PROGRAMS = {
     "fixed_blocks": (["tests/workloads/fixed_blocks.cu"],),
     "known": (["tests/workloads/known.cu"],),
     "linked": (["tests/workloads/known.cu", "tests/workloads/whole_program.cpp"], "-lnvcd"),
-    "planted": (["tests/workloads/planted.cu"], "-lineinfo"),
+    "planted": (["tests/workloads/planted.cu"], "-lineinfo", "-g"),
     "regions": (["examples/regions.cu"], "-lnvcd", "-cudart=shared"),
     "updates": (["tests/workloads/updates.cu"],),
 }

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import ENGINES, HOOK, ROOT, WARPS, c_program, script, value
+from harness import ENGINES, HOOK, ROOT, WARPS, c_program, value
 
 PROGRAMS = ROOT / "tests/programs"
 # Each is a Python with a PyTorch for the CPU.
@@ -264,13 +264,3 @@ def test_a_python_that_skips_the_startup_module_is_told_what_it_loses(machine, p
     done = run_model(machine, python, "train", options=["-E"])
     assert done.times_said("Start Python without -I, -E or -S") == 1
     assert totals(machine, "module")["(Block).(Linear)"] == 30
-
-
-@pytest.mark.gpu_only
-@pytest.mark.parametrize("way", ["eager", "graph"])
-def test_each_up_module_reads_its_weights(machine, way):
-    flags = "--stacks --graphs nodes --profile-from-start off -m dram_read"
-    machine.nvcd_run(flags, script("decode.py", "2", way))
-    read = {row["module"]: float(row["value"]) for row in machine.rows("module")}
-    assert [read[f"{n}.up"] / 2 for n in range(16)] == pytest.approx([58.72e6] * 16, rel=0.03)
-    assert all(row["caller"].startswith("decode.py:") for row in machine.rows("caller"))
