@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import json
 import sys
 
 import pytest
@@ -74,6 +75,33 @@ def test_a_graphs_kernels_have_attributes_and_the_graph_only_its_devices(machine
     assert [value(row) for row in nodes] == [40, 72] * 3
     whole = by_metric(machine.rows())
     assert (whole[REGISTERS], whole[SMS]) == ("missing", 132)
+
+
+def residencies(machine):
+    records = map(json.loads, machine.files()[0].read_text().splitlines())
+    return [it["residency"] for it in records if "residency" in it]
+
+
+@pytest.mark.fake_only
+@pytest.mark.parametrize("way", [*ENGINES, "--timeline", "--budget 100%"])
+@pytest.mark.parametrize("graph", ["", "graph"])
+def test_any_run_stores_what_limits_each_functions_occupancy(machine, way, graph):
+    wishes = "212,0,0,256 32,4096,40000,64 16,0,0,32 32,0,0,256"
+    machine.nvcd_run(f"{way} -e {WARPS}", kernels(f"{graph} {wishes}"))
+    names = ["registers", "shared", "threads", "occupancy", "limit"]
+    assert [[it[name] for name in names] for it in residencies(machine)] == [
+        [212, 0, 256, 12.5, "registers"],
+        [32, 44096, 64, 15.625, "shared_memory"],
+        [16, 0, 32, 50, "block_size"],
+        [32, 0, 256, 100, "block_size"],
+    ]
+
+
+def test_that_is_stored_once_and_not_for_regions(machine):
+    machine.measure("times=20 ( k=1 k=7 )")
+    assert len(residencies(machine)) == 1
+    machine.measure("k=1", "--per region")
+    assert residencies(machine) == []
 
 
 def test_attributes_work_in_formulas_and_the_grids_size_stays_a_count(machine):

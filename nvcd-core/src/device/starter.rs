@@ -11,9 +11,11 @@ use crate::cuda::{Context, Driver, is_before_turing};
 use crate::engine::{self, Setup};
 use crate::error::{Error, Result};
 use crate::os::{self, GpuLock};
+use crate::record::KernelName;
 use crate::record::RecordedPlan;
 use crate::request::Graphs;
-use nvcd_records::Plan;
+use nvcd_records::{Per, Plan, Shape};
+use rustc_hash::FxHashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -27,6 +29,8 @@ pub struct EngineStarter {
     plan: Option<DevicePlan>,
     pub needs_graph_nodes: bool,
     pub needs_attributes: bool,
+    /// The kernels, each with a block size, whose residency has been asked for.
+    described: FxHashSet<(u32, u32)>,
     /// What starting an engine last took, and how many have been started.
     pub last_start: Duration,
     starts: usize,
@@ -46,11 +50,19 @@ impl EngineStarter {
             plan: None,
             needs_graph_nodes: false,
             needs_attributes: false,
+            described: FxHashSet::default(),
             last_start: Duration::ZERO,
             starts: 0,
             context_changes: 0,
             has_seen_other_process: false,
         }
+    }
+
+    /// True once for each function and block size, where readings are of single launches.
+    pub fn wants_residency(&mut self, kernel: &KernelName, shape: Shape) -> bool {
+        self.assignment.settings.request.per == Per::Launch
+            && kernel.variant.is_some()
+            && self.described.insert((kernel.stored_id, shape.block_size()))
     }
 
     pub fn has_plan(&self) -> bool {
@@ -109,8 +121,7 @@ impl EngineStarter {
         }
         let stored = Plan { device: info.uuid.clone(), ..plan.schedule.plan.clone() };
         self.needs_attributes = plan.schedule.needs_attributes();
-        let questions = attributes::device_questions().filter(|_| self.needs_attributes);
-        let device = Driver::get()?.attributes(info.ordinal, questions);
+        let device = Driver::get()?.attributes(info.ordinal, attributes::device_questions());
         recorder.set_plan(info.ordinal, RecordedPlan { index: plan.index, plan: stored, device });
         self.needs_graph_nodes = plan.schedule.needs_graph_nodes();
         self.plan = Some(plan);

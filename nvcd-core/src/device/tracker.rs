@@ -9,8 +9,9 @@ use super::status::GpuStatus;
 use crate::cuda::Context;
 use crate::engine::UnmeasuredKind;
 use crate::os::{self, GpuLock};
+use crate::record::KernelName;
 use crate::select::{EngineState, Kernels};
-use nvcd_records::Reason;
+use nvcd_records::{Reason, Shape};
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
@@ -116,6 +117,12 @@ impl DeviceTracker {
     /// Whether the plan has attributes, for which the driver must be asked about each kernel.
     pub fn needs_attributes(&self) -> bool {
         matches!(&self.duty, Duty::Measuring(starter) if starter.needs_attributes)
+    }
+
+    /// Whether the driver is now to be asked what the kernel takes of an SM.
+    pub fn wants_residency(&mut self, kernel: &KernelName, shape: Shape) -> bool {
+        let Duty::Measuring(starter) = &mut self.duty else { return false };
+        starter.wants_residency(kernel, shape)
     }
 
     /// As [`Self::drive`], for work that is lost if there is no engine.

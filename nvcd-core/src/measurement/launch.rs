@@ -33,6 +33,7 @@ pub struct LaunchInProgress {
     nodes: NodeFate,
     /// Set for a kernel whose resources are to be recorded.
     launched: Option<LaunchedKernel>,
+    wants_residency: bool,
     hold: Hold,
     /// It is not measured, but overlaps work that is, so the engine must hear of it.
     is_followed: bool,
@@ -140,7 +141,9 @@ impl LaunchInProgress {
             && !is_captured
             && tracker.drive(stand_clear) == Some(true);
         let LaunchInfo { function, shape, dynamic_shared_bytes, .. } = *info;
-        let launched = (info.kind == LaunchKind::Kernel && tracker.needs_attributes())
+        let is_read = info.kind == LaunchKind::Kernel && matches!(route, Route::Admitted(_));
+        let wants_residency = is_read && tracker.wants_residency(name, shape);
+        let launched = (wants_residency || (is_read && tracker.needs_attributes()))
             .then_some(LaunchedKernel { function, shape, dynamic_shared_bytes });
         let hold = match route {
             Route::Admitted(Admitted { completion: Completion::UnderSameLock, .. }) => {
@@ -159,6 +162,7 @@ impl LaunchInProgress {
             route,
             nodes,
             launched,
+            wants_residency,
             hold,
             is_followed,
             closes_window,
@@ -188,6 +192,9 @@ impl LaunchInProgress {
         {
             let resources = Driver::get().ok().and_then(|driver| driver.resources(kernel));
             measurement.recorder().with_pending(admitted.id, |it| it.resources = resources);
+            if let Some(resources) = resources.filter(|_| self.wants_residency) {
+                measurement.recorder().describe(seen.device, seen.kernel, seen.shape, resources);
+            }
         }
         account_for(measurement.recorder(), &seen, &route, nodes, succeeded);
         if succeeded || matches!(hold, Hold::Lock(_)) {

@@ -99,13 +99,7 @@ impl Replay<'_> {
             Ok(engine) => engine,
             Err(reason) => return (Some(Skip::Lost(reason)), NodeFate::Hidden),
         };
-        if tracker.needs_attributes() {
-            // The graph's kernels were loaded when it was instantiated.
-            let driver = self.process.common.driver;
-            for (node, it) in nodes.iter_mut().zip(kernels) {
-                node.resources = *it.resources.get_or_init(|| driver.resources(it.launched));
-            }
-        }
+        self.add_resources(tracker, kernels, &mut nodes);
         let is_partial = nodes.iter().any(|node| node.skip.is_some());
         if style == NodeStyle::Booked {
             if !is_partial && !self.measurement.selector().thins() {
@@ -164,6 +158,25 @@ impl Replay<'_> {
                 (Some(Skip::Lost(reason)), NodeFate::Counted(nodes))
             }
             Err(Refusal::ThisTime(_)) => (None, NodeFate::Hidden),
+        }
+    }
+
+    /// The graph's kernels were loaded when it was instantiated, so the driver can be asked at once.
+    fn add_resources(
+        &self,
+        tracker: &mut TrackerGuard,
+        kernels: &[NodeKernel],
+        nodes: &mut [ChosenNode],
+    ) {
+        let (driver, recorder) = (self.process.common.driver, self.measurement.recorder());
+        for (node, it) in nodes.iter_mut().zip(kernels) {
+            let is_new = node.skip.is_none() && tracker.wants_residency(node.kernel, node.shape);
+            if is_new || tracker.needs_attributes() {
+                node.resources = *it.resources.get_or_init(|| driver.resources(it.launched));
+            }
+            if let Some(resources) = node.resources.filter(|_| is_new) {
+                recorder.describe(self.seen.device, node.kernel, node.shape, resources);
+            }
         }
     }
 

@@ -4,9 +4,11 @@ use super::ids::{KernelName, RecordWriter};
 use super::pending::{ChosenNode, Pending, SeenLaunch};
 use super::readings::{self, RecordedPlan};
 use super::skips::{Role, SkipCounts, Unread};
+use crate::catalog::attributes::Facts;
+use crate::cuda::resources::Resources;
 use crate::engine::Outcome;
 use crate::os;
-use nvcd_records::{NodeCover, Per, Plan, Reading, Record, Skip};
+use nvcd_records::{NodeCover, Per, Plan, Reading, Record, Shape, Skip};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -54,6 +56,21 @@ impl Account {
         }
         self.writer.write(&Record::Plan(recorded.plan.clone().into()));
         device.plan = Some(recorded);
+    }
+
+    pub fn describe(
+        &mut self,
+        device: u32,
+        kernel: &KernelName,
+        shape: Shape,
+        resources: Resources,
+    ) {
+        let Some(plan) = self.devices.get(&device).and_then(|it| it.plan.as_ref()) else { return };
+        let facts = Facts { shape: Some(shape), resources: Some(resources), device: &plan.device };
+        if let Some(each) = facts.residency() {
+            let kernel = self.writer.kernel(kernel);
+            self.writer.write(&Record::Residency { kernel, threads: shape.block_size(), each });
+        }
     }
 
     pub fn resolve(&mut self, mut pending: Pending, outcome: Outcome) {

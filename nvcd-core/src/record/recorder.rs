@@ -1,12 +1,14 @@
 //! Every launch of a measurement goes in here, and comes out as a reading or as skipped.
 
 use super::account::Account;
+use super::ids::KernelName;
 use super::pending::{ChosenNode, Pending, SeenLaunch, Subject};
 use super::readings::RecordedPlan;
 use super::replays::{Part, Replays};
 use super::sinks::Sink;
 use super::skips::{Role, Unread};
 use crate::cuda::cupti::transfers::TransferRun;
+use crate::cuda::resources::Resources;
 use crate::engine::{NodeReading, Outcome, WorkId};
 use crate::error::Error;
 use crate::os::{self, MappedCount};
@@ -93,6 +95,11 @@ impl Recorder {
     /// The device's readings are under `plan` from now on.
     pub fn set_plan(&self, device: u32, plan: RecordedPlan) {
         self.state.lock().account.set_plan(device, plan);
+    }
+
+    /// Stores what the kernel's blocks of this size take of an SM.
+    pub fn describe(&self, device: u32, kernel: &KernelName, shape: Shape, resources: Resources) {
+        self.state.lock().account.describe(device, kernel, shape, resources);
     }
 
     pub fn expect(&self, id: WorkId, pending: Pending) {

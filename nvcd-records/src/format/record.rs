@@ -3,6 +3,7 @@
 use super::header::Header;
 use super::plan::Plan;
 use super::reading::Reading;
+use super::residency::Residency;
 use super::site::{Place, Site};
 use super::transfer::Transfer;
 use super::window::Window;
@@ -25,6 +26,13 @@ pub enum Record {
         name: String,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         variant: Option<Variant>,
+    },
+    /// Holds for the kernel's launches with this many threads in a block.
+    Residency {
+        kernel: u32,
+        threads: u32,
+        #[serde(flatten)]
+        each: Residency,
     },
     Region {
         id: u32,
@@ -88,12 +96,13 @@ impl Record {
         }
     }
 
-    /// Whether later records refer to it by its id.
+    /// Whether later records rest on it.
     pub fn is_definition(&self) -> bool {
         matches!(
             self,
             Self::Plan(_)
                 | Self::Kernel { .. }
+                | Self::Residency { .. }
                 | Self::Region { .. }
                 | Self::Frame { .. }
                 | Self::Site(_)

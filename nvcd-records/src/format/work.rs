@@ -30,6 +30,11 @@ impl Shape {
         self.block().iter().map(|&extent| f64::from(extent)).product()
     }
 
+    /// As [`Self::block_threads`], for use in a key.
+    pub fn block_size(&self) -> u32 {
+        self.block_threads() as u32
+    }
+
     pub fn warps(&self) -> f64 {
         self.blocks() * (self.block_threads() / 32.0).ceil()
     }

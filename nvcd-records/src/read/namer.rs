@@ -2,7 +2,9 @@
 
 use super::ids::{Contradiction, IdTable};
 use super::view::GraphView;
-use crate::format::{Launch, NodeCover, Part, Plan, ROOT_REGION, Reading, Record, Shape, Transfer};
+use crate::format::{
+    Launch, NodeCover, Part, Plan, ROOT_REGION, Reading, Record, Residency, Shape, Transfer,
+};
 use crate::names;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -37,6 +39,7 @@ pub struct NamedWork {
     pub launches: u64,
     pub adopted: u64,
     pub shape: Shape,
+    pub residency: Option<Residency>,
     pub context: u32,
     pub stream: u32,
     pub reading: Reading,
@@ -58,6 +61,8 @@ type KernelNames = (Rc<str>, Rc<str>);
 #[derive(Default)]
 pub struct Namer {
     ids: IdTable<Rc<Plan>, KernelNames, Rc<NamedRegion>>,
+    /// By the kernel's id and the threads in a block.
+    residencies: FxHashMap<(u32, u32), Residency>,
     ready: VecDeque<Item>,
     view: GraphView,
     /// For each graph, the latest replay that has given a node.
@@ -91,6 +96,9 @@ impl Namer {
             Record::Plan(plan) => self.ids.define_plan(&plan, || plan.clone().into())?,
             Record::Kernel { id, name, .. } => {
                 self.ids.define_kernel(id, (names::demangle(&name).into(), name.into()));
+            }
+            Record::Residency { kernel, threads, each } => {
+                self.residencies.insert((kernel, threads), each);
             }
             Record::Region { id, parent, name } => {
                 let around = self.ids.region(parent)?;
@@ -141,6 +149,7 @@ impl Namer {
         let work = self.work(it.n, it.plan, Some(it.kernel), &it.part(), it.reading)?;
         Ok(NamedWork {
             shape: it.shape,
+            residency: self.residencies.get(&(it.kernel, it.shape.block_size())).copied(),
             context: it.context,
             stream: it.stream,
             visits: it.visits,
@@ -170,6 +179,7 @@ impl Namer {
             launches: part.launches,
             adopted: part.adopted,
             shape: Shape::default(),
+            residency: None,
             context: 0,
             stream: 0,
             reading,

@@ -128,7 +128,13 @@ fn row(run: &Run, process: usize, work: &NamedWork, readings: &[Reading]) -> Row
         kernel: work.kernel.to_string(),
         launches: work.launches,
         adopted: work.adopted,
-        grids: (shape.blocks() > 0.0).then_some(Grids { main: shape, sms, count: 1, spread: 1.0 }),
+        grids: (shape.blocks() > 0.0).then_some(Grids {
+            main: shape,
+            sms,
+            residency: work.residency,
+            count: 1,
+            spread: 1.0,
+        }),
         ..Row::default()
     }
 }

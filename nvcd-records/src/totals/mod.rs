@@ -13,6 +13,7 @@ mod launches;
 mod lines;
 mod metrics;
 mod rank_record;
+mod residencies;
 pub mod rising;
 mod roster;
 mod row_maker;

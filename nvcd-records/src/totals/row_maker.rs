@@ -2,8 +2,9 @@
 
 use super::formulas::PlanFormulas;
 use super::labels::Labels;
+use super::residencies::Residencies;
 use super::row_sums::{RowKey, RowSums};
-use super::rows::Row;
+use super::rows::{Grids, Row};
 use super::strata::Totals;
 use crate::format::{Quality, Reason};
 use rustc_hash::FxHashMap;
@@ -15,6 +16,7 @@ pub struct RowMaker<'a> {
     pub labels: &'a Labels,
     pub read_nodes: &'a FxHashMap<Option<u32>, Totals>,
     pub sms: &'a [Option<u32>],
+    pub residencies: &'a Residencies,
     pub lack: Option<&'a Reason>,
 }
 
@@ -34,11 +36,12 @@ impl RowMaker<'_> {
                 (value.quality, value.reason) = (Quality::Estimated, Some(lack.clone()));
             }
         }
+        let grids = key.kernel.and_then(|_| row.totals.grids(&self.formulas, self.sms));
         Row {
             launches: row.totals.launches(),
             adopted: row.adopted,
             duration: counters.duration(),
-            grids: key.kernel.and_then(|_| row.totals.grids(&self.formulas, self.sms)),
+            grids: grids.map(|it| Grids { residency: self.residencies.of(key, it.main), ..it }),
             values,
             ..self.labels.row(key)
         }

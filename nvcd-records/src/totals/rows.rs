@@ -1,6 +1,6 @@
 //! The result model that every printer takes.
 
-use crate::format::{Quality, Reason, SAMPLE, Shape, Variant};
+use crate::format::{Quality, Reason, Residency, SAMPLE, Shape, Variant};
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 
@@ -78,6 +78,8 @@ pub struct Grids {
     /// The one that takes the most time, and the SMs that it had.
     pub main: Shape,
     pub sms: Option<u32>,
+    /// The main shape's, if all the kernel's functions that had its block size agree.
+    pub residency: Option<Residency>,
     pub count: usize,
     /// How many times longer a launch takes in the slowest shape than in the quickest.
     pub spread: f64,

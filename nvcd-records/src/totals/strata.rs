@@ -83,7 +83,13 @@ impl Totals {
             count += 1;
         }
         let spread = (extremes[1] / extremes[0].max(1.0)).max(1.0);
-        main.map(|(_, it)| Grids { main: it.shape, sms: sms[it.plan], count, spread })
+        main.map(|(_, it)| Grids {
+            main: it.shape,
+            sms: sms[it.plan],
+            residency: None,
+            count,
+            spread,
+        })
     }
 
     /// Each counter's total. A graph's kernel that was never read here takes its readings from

@@ -95,7 +95,7 @@ const OF_LAUNCH: &[(&str, &str, &str, Rule)] = &[
     ("sm__maximum_warps_avg_per_active_cycle", "warp", "the most of the launch's warps that an SM holds",
         |it| it.resident_warps()),
     ("sm__maximum_warps_per_active_cycle_pct", "percent", "theoretical occupancy",
-        |it| Some(100.0 * it.resident_warps()? / it.most_warps()?)),
+        |it| it.occupancy()),
 ];
 
 pub struct Attribute {

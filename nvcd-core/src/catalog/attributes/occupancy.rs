@@ -1,7 +1,7 @@
 //! How many of a launch's blocks each of an SM's resources has room for.
 
 use crate::cuda::resources::{DeviceAttributes, Resources};
-use nvcd_records::Shape;
+use nvcd_records::{OccupancyLimit, Residency, Shape};
 use nvcd_sys as sys;
 
 const WARP: f64 = 32.0;
@@ -85,6 +85,28 @@ impl Facts<'_> {
 
     pub(super) fn resident_warps(&self) -> Option<f64> {
         Some(f64::from(self.resources?.resident_blocks) * self.warps_in_block()?)
+    }
+
+    pub(super) fn occupancy(&self) -> Option<f64> {
+        Some(100.0 * self.resident_warps()? / self.most_warps()?)
+    }
+
+    pub fn residency(&self) -> Option<Residency> {
+        let resources = self.resources?;
+        let limits = [
+            (self.limit_by_warps(), OccupancyLimit::BlockSize),
+            (self.limit_by_registers(), OccupancyLimit::Registers),
+            (self.limit_by_shared(), OccupancyLimit::SharedMemory),
+            (self.limit_by_blocks(), OccupancyLimit::BlockSize),
+        ];
+        // The driver knows of rarer limits too, such as barriers.
+        let reached = limits.into_iter().find(|it| it.0 == Some(resources.resident_blocks.into()));
+        Some(Residency {
+            registers: resources.registers_per_thread,
+            shared: resources.static_shared_bytes + resources.dynamic_shared_bytes,
+            occupancy: self.occupancy()?,
+            limit: reached.map(|it| it.1),
+        })
     }
 
     pub(super) fn waves(&self) -> Option<f64> {

@@ -160,14 +160,8 @@ fn idle_units(row: &Row, shares: &[Share]) -> Option<Finding> {
     })
 }
 
-/// What keeps more blocks off an SM, if that is known and is the same for all the row's launches.
+/// What keeps more blocks off an SM, if that is known and leaves room for few warps.
 fn occupancy_cause(row: &Row) -> Option<&'static str> {
-    let exact = |name| figure(row, name).filter(|it| it.1 == Quality::Exact).map(|it| it.0);
-    exact("occupancy_limit").filter(|&percent| percent <= 2.0 * LOW_OCCUPANCY)?;
-    let limits = [
-        (exact("blocks_by_registers")?, "registers"),
-        (exact("blocks_by_shared")?, "shared memory"),
-        (exact("blocks_by_warps")?.min(exact("blocks_at_most")?), "block size"),
-    ];
-    limits.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1)
+    let residency = row.grids?.residency.filter(|it| it.occupancy <= 2.0 * LOW_OCCUPANCY)?;
+    Some(residency.limit?.name())
 }

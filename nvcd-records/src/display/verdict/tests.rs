@@ -1,5 +1,5 @@
 use super::*;
-use crate::format::{Shape, TOO_SHORT};
+use crate::format::{OccupancyLimit, Residency, Shape, TOO_SHORT};
 use crate::totals::{Grids, Value};
 
 /// Two launches on 132 SMs, which take 1 ms together.
@@ -18,7 +18,7 @@ fn row(blocks: u32, threads: u32, figures: &[(&str, f64)]) -> Row {
         kernel: "k".into(),
         launches: 2,
         duration: Some(1e6),
-        grids: Some(Grids { main, sms: Some(132), count: 1, spread: 1.0 }),
+        grids: Some(Grids { main, sms: Some(132), residency: None, count: 1, spread: 1.0 }),
         values: figures.iter().map(value).collect(),
         ..Row::default()
     }
@@ -130,24 +130,19 @@ fn a_brief_kernel_is_bound_by_its_launch_unless_a_timeline_cannot_see_it() {
 }
 
 #[test]
-fn low_occupancy_is_put_down_to_the_tightest_limit() {
-    for (limit, [registers, shared, warps], expected) in [
-        (12.5, [1.0, 228.0, 8.0], "occupancy (12% of warps, by registers)"),
-        (25.0, [8.0, 2.0, 8.0], "occupancy (12% of warps, by shared memory)"),
-        (50.0, [64.0, 228.0, 64.0], "occupancy (12% of warps, by block size)"),
-        (100.0, [8.0, 228.0, 8.0], "occupancy (12% of warps)"),
-    ] {
+fn low_occupancy_is_put_down_to_a_limit_that_leaves_room_for_few_warps() {
+    for (occupancy, expected) in
+        [(12.5, "occupancy (12% of warps, by registers)"), (100.0, "occupancy (12% of warps)")]
+    {
         let figures = [
             ("dram_share", 10.0),
             ("issue_share", 4.0),
             ("tensor_active", 0.0),
             ("occupancy", 12.0),
-            ("occupancy_limit", limit),
-            ("blocks_by_registers", registers),
-            ("blocks_by_shared", shared),
-            ("blocks_by_warps", warps),
-            ("blocks_at_most", 32.0),
         ];
-        assert_eq!(judge(&row(4096, 256, &figures)).unwrap(), expected);
+        let (mut row, limit) = (row(4096, 256, &figures), Some(OccupancyLimit::Registers));
+        row.grids.as_mut().unwrap().residency =
+            Some(Residency { registers: 212, shared: 0, occupancy, limit });
+        assert_eq!(judge(&row).unwrap(), expected);
     }
 }

@@ -33,6 +33,10 @@ impl Tally {
                 file.variants.extend(variant.filter(|_| self.by == By::Shape).map(|it| (*id, it)));
                 file.ids.define_kernel(*id, self.labels.text_id(names::demangle(name)));
             }
+            &Record::Residency { kernel, threads, each } => {
+                let variant = file.variants.get(&kernel).copied();
+                self.residencies.add(file.ids.graph(kernel)?, variant, threads, each);
+            }
             Record::Region { id, parent, name } => {
                 let own = self.labels.region_id(file.ids.region(*parent)?, name);
                 file.ids.define_region(*id, own);

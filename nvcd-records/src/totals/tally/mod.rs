@@ -7,6 +7,7 @@ use super::folding::Folding;
 use super::formulas::PlanFormulas;
 use super::labels::Labels;
 use super::rank_record::RankRecord;
+use super::residencies::Residencies;
 use super::row_maker::RowMaker;
 use super::row_sums::{RowKey, RowSums, SumsByRow};
 use super::rows::{Row, Value};
@@ -27,6 +28,7 @@ pub struct Tally {
     /// For each plan, the SMs of its devices, if they all have as many.
     sms: Vec<Option<u32>>,
     labels: Labels,
+    residencies: Residencies,
     /// Empty unless rows are by site.
     pub sites: Sites,
     sums: SumsByRow,
@@ -170,8 +172,8 @@ impl Tally {
     }
 
     fn row_maker(&self) -> RowMaker<'_> {
-        let Self { labels, read_nodes, sms, lack, .. } = self;
+        let Self { labels, read_nodes, sms, residencies, lack, .. } = self;
         let (formulas, runs) = (PlanFormulas::new(&self.plans), self.passes.len());
-        RowMaker { formulas, runs, labels, read_nodes, sms, lack: lack.as_ref() }
+        RowMaker { formulas, runs, labels, read_nodes, sms, residencies, lack: lack.as_ref() }
     }
 }

@@ -1,7 +1,8 @@
 //! The grids, blocks and streams of each kernel's measured launches.
 
 use super::figures::Figure;
-use nvcd_records::{DURATION, NamedWork, Quality, Row, Shape};
+use nvcd_records::units::human;
+use nvcd_records::{DURATION, NamedWork, Quality, Residency, Row, Shape};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -27,12 +28,15 @@ struct ShapeSums {
     timed: u64,
     time: f64,
     doubt: Option<Quality>,
+    /// Absent unless all the launches agree.
+    residency: Option<Residency>,
 }
 
 #[derive(Serialize)]
 pub struct Launched {
-    /// The grid, the block, the launches and their mean time. The longest in all comes first.
-    shapes: Vec<(String, String, Figure, Figure)>,
+    /// The grid, the block, the launches, their mean time, and what they take of an SM. The longest in
+    /// all comes first.
+    shapes: Vec<(String, String, Figure, Figure, Option<String>)>,
     /// How many launches had other shapes.
     others: u64,
     streams: Vec<u32>,
@@ -51,6 +55,8 @@ impl Shapes {
             return;
         }
         let (sums, reading) = (kernel.each.entry(work.shape).or_default(), &work.reading);
+        sums.residency =
+            work.residency.filter(|&it| sums.launches == 0 || sums.residency == Some(it));
         sums.launches += 1;
         let group = &work.plan.groups[reading.group];
         if let Some(at) = group.iter().position(|&it| work.plan.counters[it].name == DURATION) {
@@ -72,7 +78,8 @@ impl Shapes {
         let shown = |&(shape, sums): &(&Shape, &ShapeSums)| {
             let mean = (sums.timed > 0).then(|| sums.time / sums.timed as f64);
             let mean = Figure::time(mean, sums.doubt.unwrap_or(Quality::Exact));
-            (extents(shape.grid()), extents(shape.block()), Figure::count(sums.launches), mean)
+            let (grid, block) = (extents(shape.grid()), extents(shape.block()));
+            (grid, block, Figure::count(sums.launches), mean, sums.residency.map(in_words))
         };
         Some(Launched {
             shapes: each.iter().map(shown).collect(),
@@ -80,6 +87,14 @@ impl Shapes {
             streams: kernel.streams.iter().copied().collect(),
         })
     }
+}
+
+fn in_words(Residency { registers, shared, occupancy, limit }: Residency) -> String {
+    let cause = limit
+        .filter(|_| occupancy < 100.0)
+        .map_or(String::new(), |it| format!(", by {}", it.name()));
+    let (shared, occupancy) = (human(shared.into(), "byte"), human(occupancy, "percent"));
+    format!("{registers} registers, {shared} shared; occupancy up to {occupancy}{cause}")
 }
 
 /// Such as `64×2`, with no trailing ones.

@@ -66,12 +66,14 @@ function shapeTable({ shapes, others, streams }) {
     figureColumn("launches", (row) => row[2]),
     figureColumn("each", (row) => row[3]),
   ];
+  const residencies = new Set(shapes.map(([, block, , , it]) => it && `Blocks of ${block}: ${it}.`));
   const named =
     streams.length > MAX_LISTED
       ? counted(streams.length, "stream")
       : `stream${streams.length > 1 ? "s" : ""} ${streams.join(", ")}`;
   return [
     plainTable(columns, shapes),
+    [...residencies].map((text) => remark(text)),
     remark(others && `${counted(others, "launch")} had other shapes. `, `On ${named}.`),
   ];
 }

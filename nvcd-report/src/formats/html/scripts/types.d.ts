@@ -56,7 +56,7 @@ interface Flame {
 }
 
 interface Launched {
-  shapes: [grid: string, block: string, launches: Figure, mean: Figure][];
+  shapes: [grid: string, block: string, launches: Figure, mean: Figure, residency: string | null][];
   others: number;
   streams: number[];
 }
