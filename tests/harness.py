@@ -48,6 +48,7 @@ CUDA_PROGRAMS = {
     "planted": (["tests/workloads/planted.cu"], "-lineinfo", "-g"),
     "regions": (["examples/regions.cu"], "-lnvcd", "-cudart=shared"),
     "updates": (["tests/workloads/updates.cu"],),
+    "varying": (["tests/workloads/varying.cu"],),
 }
 
 

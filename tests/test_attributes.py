@@ -97,6 +97,21 @@ def test_any_run_stores_what_limits_each_functions_occupancy(machine, way, graph
     ]
 
 
+@pytest.mark.fake_only
+def test_a_verdict_names_that_limit_unless_functions_of_one_name_differ(machine):
+    idle = ",".join(f"{it}=0*{WARPS}" for it in ["dram_share", "issue_share", "tensor_share"])
+    flags = f"--engine range -m time,{idle},occupancy=12+0*{WARPS}"
+
+    def causes(by):
+        return [row["verdict"]["because"].partition(", ")[2] for row in machine.report(by)["rows"]]
+
+    machine.nvcd_run(flags, kernels("212,0,0,256"))
+    assert causes("kernel") == ["by registers"]
+    machine.nvcd_run(flags, kernels("212,0,0,256 16,0,48000,256"))
+    assert causes("kernel") == [""]
+    assert causes("shape") == causes("launch") == ["by registers", "by shared memory"]
+
+
 def test_that_is_stored_once_and_not_for_regions(machine):
     machine.measure("times=20 ( k=1 k=7 )")
     assert len(residencies(machine)) == 1

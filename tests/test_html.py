@@ -7,6 +7,7 @@ import pytest
 from harness import RECORDED, ROOT, WARPS, scene
 from pages import column, drawn, go, point_at, press, text
 from patching import accesses
+from test_attributes import kernels
 from test_graph_reports import GEMM, GRAPH, Process, usual
 from written_runs import WrittenProcess
 
@@ -179,6 +180,12 @@ class TestSelection:
         assert text(page, "#details:focus h2") == "fma_chain"
         page.keyboard.press("Escape")
         assert (page.locator("#details").is_hidden(), text(page, ":focus")) == (True, "fma_chain")
+
+    @pytest.mark.parametrize("other", ["", "40,0,0,256"])
+    def test_it_shows_what_limits_occupancy_if_the_launches_agree(self, opened, machine, other):
+        machine.nvcd_run("", kernels(f"212,4000,0,256 {other}"))
+        said = "Blocks of 256: 212 registers, 4 kB shared; occupancy up to 12.5%, by registers."
+        assert (said in text(press(opened("run"), "idle"), "#details")) == (not other)
 
     def test_it_shows_stalls(self, opened, machine):
         process = Process([["stalled_long_scoreboard"]])

@@ -66,7 +66,9 @@ function shapeTable({ shapes, others, streams }) {
     figureColumn("launches", (row) => row[2]),
     figureColumn("each", (row) => row[3]),
   ];
-  const residencies = new Set(shapes.map(([, block, , , it]) => it && `Blocks of ${block}: ${it}.`));
+  const residencies = new Set(
+    shapes.map(([, block, , , it]) => it && `Blocks of ${block}: ${it}.`),
+  );
   const named =
     streams.length > MAX_LISTED
       ? counted(streams.length, "stream")
