@@ -14,7 +14,7 @@ use crate::os::{self, GpuLock};
 use crate::record::KernelName;
 use crate::record::RecordedPlan;
 use crate::request::Graphs;
-use nvcd_records::{Per, Plan, Shape};
+use nvcd_records::{Plan, Shape};
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -60,7 +60,7 @@ impl EngineStarter {
 
     /// True once for each function and block size, where readings are of single launches.
     pub fn wants_residency(&mut self, kernel: &KernelName, shape: Shape) -> bool {
-        self.assignment.settings.request.per == Per::Launch
+        modes::reads_each_launch(self.assignment.settings.request.per)
             && kernel.variant.is_some()
             && self.described.insert((kernel.stored_id, shape.block_size()))
     }
