@@ -2,8 +2,8 @@
 
 use super::requests::SECTOR_BYTES;
 use super::reuse::ReuseStack;
+use super::sampling::{Choice, Sampling, Touched};
 use super::totals::{CACHES, CLASSES, SMALLEST_CACHE, Totals};
-use crate::random::scramble;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -11,8 +11,7 @@ use std::ops::Range;
 #[derive(Default)]
 pub struct Batch {
     pub steps: Vec<Step>,
-    /// Each with a bit for each byte that is touched.
-    pub sectors: Vec<(u64, u32)>,
+    pub sectors: Vec<Touched>,
 }
 
 pub enum Step {
@@ -25,37 +24,7 @@ pub trait Follower: Send {
     fn found(&self) -> &Totals;
 }
 
-/// Follows one sector in `2^halvings`, always the same ones, and lets each stand for the others.
-#[derive(Clone, Copy, Default)]
-struct Sampling {
-    halvings: u32,
-}
-
-impl Sampling {
-    fn follows(self, sector: u64) -> bool {
-        scramble(sector).trailing_zeros() >= self.halvings
-    }
-
-    fn of<'a>(self, sectors: &'a [(u64, u32)], room: &'a mut [(u64, u32); 32]) -> &'a [(u64, u32)] {
-        if self.halvings == 0 {
-            return sectors;
-        }
-        // No branch, since the choice cannot be predicted.
-        let mut count = 0;
-        for sector in sectors {
-            room[count] = *sector;
-            count += usize::from(self.follows(sector.0));
-        }
-        &room[..count]
-    }
-
-    fn scaled(self, count: u32) -> u64 {
-        u64::from(count) << self.halvings
-    }
-}
-
 /// Gives the footprint and the hit rates.
-#[derive(Default)]
 pub struct KernelFollower {
     limit: usize,
     found: Totals,
@@ -65,7 +34,8 @@ pub struct KernelFollower {
 
 impl KernelFollower {
     pub fn new(limit: usize) -> Self {
-        Self { limit, ..Self::default() }
+        let (found, stack) = Default::default();
+        Self { limit, found, stack, sampling: Sampling::new(Choice::OneInEachRun) }
     }
 }
 
@@ -75,16 +45,19 @@ impl Follower for KernelFollower {
         for step in &batch.steps {
             let Step::Request { pc, sectors, .. } = step else { continue };
             let (sampling, Totals { instructions, hits, .. }) = (self.sampling, &mut self.found);
+            let sectors = sampling.of(&batch.sectors[sectors.clone()], &mut room);
+            if sectors.is_empty() {
+                continue;
+            }
             let counts = instructions.entry(*pc).or_default();
-            self.stack.touch(sampling.of(&batch.sectors[sectors.clone()], &mut room), |used| {
+            self.stack.touch(sectors, |used| {
                 counts.footprint += sampling.scaled(used.new_bytes);
                 let quarters = |it| sampling.scaled(it) * SECTOR_BYTES * 4 / SMALLEST_CACHE;
                 hits[used.distance.map_or(CACHES, |it| class(quarters(it), CACHES))] +=
-                    sampling.scaled(1);
+                    sampling.scaled(used.sectors);
             });
             if self.stack.len() > self.limit {
-                self.sampling.halvings += 1;
-                self.stack.retain(|sector| self.sampling.follows(sector));
+                self.stack.rename(self.sampling.halve());
                 self.found.is_footprint_sampled = true;
             }
         }
@@ -102,7 +75,6 @@ struct Block {
 }
 
 /// Gives the distances within its share of the blocks.
-#[derive(Default)]
 pub struct BlockFollower {
     share: u64,
     block_threads: u32,
@@ -120,16 +92,19 @@ impl BlockFollower {
     pub const SHARES: u64 = 2;
 
     pub fn new(share: u64, block_threads: u32, limit: usize) -> Self {
-        Self { share, block_threads, limit, ..Self::default() }
+        let (found, blocks, spare_stacks) = Default::default();
+        let sampling = Sampling::new(Choice::Independent);
+        Self { share, block_threads, limit, found, blocks, spare_stacks, sampling, sectors: 0 }
     }
 
-    fn touch(&mut self, pc: u64, block: u64, sectors: &[(u64, u32)]) {
+    fn touch(&mut self, pc: u64, block: u64, sectors: &[Touched]) {
         let Totals { instructions, histogram, .. } = &mut self.found;
         let counts = instructions.entry(pc).or_default();
         let fresh =
             || Block { stack: self.spare_stacks.pop().unwrap_or_default(), ended_threads: 0 };
-        let (sampling, weight) = (self.sampling, self.sampling.scaled(1));
+        let sampling = self.sampling;
         self.blocks.entry(block).or_insert_with(fresh).stack.touch(sectors, |used| {
+            let weight = sampling.scaled(used.sectors);
             match used.distance.map(|it| sampling.scaled(it)) {
                 Some(distance) => {
                     counts.reuses += weight;
@@ -138,15 +113,13 @@ impl BlockFollower {
                 }
                 None => {
                     counts.first_uses += weight;
-                    self.sectors += 1;
+                    self.sectors += used.sectors as usize;
                 }
             }
         });
         if self.sectors > self.limit {
-            self.sampling.halvings += 1;
-            for block in self.blocks.values_mut() {
-                block.stack.retain(|sector| self.sampling.follows(sector));
-            }
+            let renamed = self.sampling.halve();
+            self.blocks.values_mut().for_each(|block| block.stack.rename(&renamed));
             self.sectors = self.blocks.values().map(|it| it.stack.len()).sum();
             self.found.is_reuse_sampled = true;
         }

@@ -7,6 +7,7 @@ mod followers;
 mod metrics;
 mod requests;
 mod reuse;
+mod sampling;
 #[cfg(test)]
 mod tests;
 mod totals;

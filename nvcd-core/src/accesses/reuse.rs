@@ -1,5 +1,6 @@
 //! How many other sectors were touched since a sector's last use, in O(log n).
 
+use super::sampling::Touched;
 use crate::random::scramble;
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
@@ -43,8 +44,11 @@ pub struct ReuseStack {
     marks: Marks,
 }
 
+/// The use of some sectors that have one distance.
+#[derive(Default)]
 pub struct Use {
-    /// `None` for the first.
+    pub sectors: u32,
+    /// `None` for their first.
     pub distance: Option<u32>,
     pub new_bytes: u32,
 }
@@ -55,32 +59,52 @@ impl ReuseStack {
         self.marks.count as usize
     }
 
-    /// Takes up to 32 sectors, each with a bit for each byte that is touched.
-    pub fn touch(&mut self, sectors: &[(u64, u32)], mut take: impl FnMut(Use)) {
+    /// Takes up to 32 sectors.
+    pub fn touch(&mut self, sectors: &[Touched], mut take: impl FnMut(Use)) {
         if self.marks.now + sectors.len() > self.marks.words.len() * WORD {
             self.renumber();
         }
+        let mut end = |run: Use| _ = (run.sectors > 0).then(|| take(run));
+        let (mut run, mut next_time) = (Use::default(), None);
         for together in sectors.chunk_by(|a, b| a.0 / LINE == b.0 / LINE) {
             let line = self.lines.entry(together[0].0 / LINE).or_default();
             for &(sector, bytes) in together {
                 let known = &mut line[(sector % LINE) as usize];
-                let distance = (known.bytes != 0).then(|| self.marks.remove(known.latest));
-                take(Use { distance, new_bytes: (bytes & !known.bytes).count_ones() });
+                let time = (known.bytes != 0).then_some(known.latest);
+                // Sectors that were last used one after the other are equally far back.
+                if time != next_time {
+                    let distance = time.map(|it| self.marks.after(it));
+                    end(std::mem::replace(&mut run, Use { distance, ..Use::default() }));
+                }
+                if let Some(time) = time {
+                    self.marks.remove(time);
+                }
+                next_time = time.map(|it| it + 1);
+                run.sectors += 1;
+                run.new_bytes += match bytes & !known.bytes {
+                    0 => 0,
+                    u32::MAX => u32::BITS,
+                    some => some.count_ones(),
+                };
                 *known = Sector { latest: self.marks.add(), bytes: known.bytes | bytes };
             }
         }
+        end(run);
     }
 
-    /// Forgets the other sectors, as if they had never been touched.
-    pub fn retain(&mut self, is_kept: impl Fn(u64) -> bool) {
-        self.lines.retain(|line, sectors| {
-            for (number, sector) in (line * LINE..).zip(&mut *sectors) {
-                if sector.bytes != 0 && !is_kept(number) {
-                    self.marks.remove(std::mem::take(sector).latest);
+    /// A sector that gets no new name is forgotten, as if it had never been touched.
+    pub fn rename(&mut self, renamed: impl Fn(u64) -> Option<u64>) {
+        let room = HashMap::with_capacity_and_hasher(self.lines.len(), Default::default());
+        for (line, sectors) in std::mem::replace(&mut self.lines, room) {
+            for (name, sector) in (line * LINE..).zip(sectors).filter(|it| it.1.bytes != 0) {
+                match renamed(name) {
+                    Some(new) => {
+                        self.lines.entry(new / LINE).or_default()[(new % LINE) as usize] = sector
+                    }
+                    None => self.marks.remove(sector.latest),
                 }
             }
-            sectors.iter().any(|it| it.bytes != 0)
-        });
+        }
     }
 
     /// Keeps the table, unless clearing so much of it again and again would cost more than it saves.
@@ -129,24 +153,28 @@ impl Marks {
         self.now as u32 - 1
     }
 
-    /// Gives how many marks are later.
-    fn remove(&mut self, time: u32) -> u32 {
-        let earlier = self.before(time);
+    fn remove(&mut self, time: u32) {
+        self.visit(time as usize / WORD);
         self.words[self.visited] &= !(1 << (time as usize % WORD));
         (self.lost_in_visit, self.count) = (self.lost_in_visit + 1, self.count - 1);
-        self.count - earlier
+    }
+
+    /// `time` must have a mark.
+    fn after(&mut self, time: u32) -> u32 {
+        self.count - 1 - self.before(time)
     }
 
     fn before(&mut self, time: u32) -> u32 {
         let (word, bit) = (time as usize / WORD, time as usize % WORD);
-        if word != self.visited {
-            self.visit(word);
-        }
+        self.visit(word);
         (word * WORD) as u32 - self.lost_before_visited
             + (self.words[word] & ((1 << bit) - 1)).count_ones()
     }
 
     fn visit(&mut self, word: usize) {
+        if word == self.visited {
+            return;
+        }
         let (mut node, lost) = (self.visited, std::mem::take(&mut self.lost_in_visit));
         while lost > 0 && node < self.losses.len() {
             self.losses[node] += lost;
