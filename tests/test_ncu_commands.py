@@ -90,9 +90,10 @@ class TestOnTheFake:
             "",
         ]
 
-    def test_a_pattern_of_sections_passes_over_those_that_nvcd_lacks(self, machine):
-        out = run(machine, "--section regex:(Occupancy|PmSampling) --csv", "k=1").out
-        assert "sm__warps_active.avg.per_cycle_active" in column(out, "Metric Name")
+    def test_a_pattern_of_sections_names_those_that_nvcd_lacks(self, machine):
+        result = run(machine, "--section regex:(Occupancy|PmSampling) --csv", "k=1")
+        assert "sm__warps_active.avg.per_cycle_active" in column(result.out, "Metric Name")
+        assert result.times_said("PmSampling is left out") == 1
 
     def test_units(self, machine):
         out = run(machine, f"--csv --metrics {','.join(UNITS)}", "k=1").out

@@ -25,7 +25,7 @@ pub struct NcuList {
     pub metrics: String,
     pub sets: Vec<String>,
     pub lacks: Option<String>,
-    instead: Option<String>,
+    pub instead: Option<String>,
 }
 
 /// The names of the sections in one of ncu's sets.
@@ -33,20 +33,20 @@ pub fn set(name: &str) -> Option<&'static [String]> {
     KNOWN.set.get(&name.to_lowercase()).map(Vec::as_slice)
 }
 
-/// By name, or by `regex:` and a pattern for the whole name, which passes over those that nvcd lacks.
+/// By name, or by `regex:` and a pattern for the whole name. That may give some that nvcd lacks, which
+/// have no metrics, but not those alone.
 pub fn sections(name: &str) -> Result<Vec<(&'static str, &'static NcuList)>> {
     let Some(pattern) = name.strip_prefix("regex:") else {
         return Ok(vec![find(&KNOWN.section, "section", name)?]);
     };
     let regex = Regex::new(&format!("^(?:{pattern})$"))
         .map_err(|cause| Error::Request(format!("--section `{name}` is not valid: {cause}")))?;
-    let names = KNOWN.section.keys().filter(|it| regex.is_match(it));
-    let matched = Vec::from_iter(names.map(|it| find(&KNOWN.section, "section", it)));
-    let found = Vec::from_iter(matched.iter().flatten().copied());
-    if !found.is_empty() {
-        return Ok(found);
+    let matched = KNOWN.section.iter().filter(|it| regex.is_match(it.0));
+    let matched = Vec::from_iter(matched.map(|(name, list)| (&**name, list)));
+    if matched.iter().any(|it| it.1.instead.is_none()) {
+        return Ok(matched);
     }
-    let refusal = matched.into_iter().find_map(Result::err);
+    let refusal = matched.first().and_then(|it| find(&KNOWN.section, "section", it.0).err());
     Err(refusal.unwrap_or_else(|| unknown(&KNOWN.section, "section", name)))
 }
 

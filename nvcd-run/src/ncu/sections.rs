@@ -26,6 +26,7 @@ pub fn add(sections: &[String], variables: &mut Variables) -> Result<()> {
             lists.extend(section.metrics.split_whitespace().map(OsString::from));
             sets.extend(section.sets.iter().map(String::as_str));
             lacking.extend(section.lacks.as_ref().map(|it| format!("{name} lacks {it}")));
+            lacking.extend(section.instead.as_ref().map(|_| format!("{name} is left out")));
         }
     }
     if !lacking.is_empty() {
