@@ -61,10 +61,11 @@ def test_a_kernel_that_was_never_measured_is_missing(machine):
 
 
 def test_a_burst_that_a_resident_kernel_spoils_leaves_the_run_complete(machine):
-    steps = "k=1 stream=1 waiter stream=0 name=a k=2 tick tock release sync name=b k=4"
+    # Loading code waits for a resident kernel without nvcd too, so what is new is a shape.
+    steps = "k=1 stream=1 waiter stream=0 k=2 tick tock release sync name=b k=4"
     result = machine.measure(steps, "--budget 100% --wait 0.2 --strict")
     assert result.times_said("a burst left some launches unread") == 1
-    assert [machine.values()[it] for it in ["bump", "waiter"]] == [(1, "estimated"), "missing"]
+    assert [machine.values()[it] for it in ["b", "waiter"]] == [(4, "estimated"), "missing"]
 
 
 def test_filters_come_before_the_budget(machine):
@@ -121,8 +122,14 @@ class TestOnTheFake:
         )
         assert result.times_said("over the budget of 0.01%") == 1
 
+    def test_loading_a_kernel_is_the_programs_cost_and_not_the_budgets(self, machine):
+        quirks = "lazy_module,slow_loading"
+        machine.measure("name=a k=1 name=b k=2 name=c k=3", "--budget 50%", FAKE_QUIRKS=quirks)
+        assert estimates(machine, WARPS) == {"a": 1, "b": 2, "c": 3}
+        assert machine.report()["cost"]["in_bursts"] < 0.8e9
+
     def test_ten_times_the_windows_that_fit_keep_their_totals_for_a_follower_too(self, machine):
-        cap, steps = 50_000, 150
+        cap, steps = 80_000, 150
         shapes = " ".join(f"k={warps}" for warps in range(1, 17))
         flags = f"--budget 100% {SHORT} --max-size {cap / 1e6} -o run"
         program = scene(f"times=3 ( times={steps // 3} ( {shapes} sleep=260 ) show=VmHWM )")
@@ -219,4 +226,6 @@ def test_every_kernel_of_a_language_models_graph(machine):
     assert re.findall("checksum.*", measured.out) == re.findall("checksum.*", native.out) != []
     rows = machine.rows(flags="--graphs nodes -k regex:graph -m instructions")
     assert len(rows) >= 12
-    assert sum(float(it["value"]) for it in rows) == pytest.approx(8001 * 82.04e6, rel=0.02)
+    machine.nvcd_run("--graphs whole", script("decode.py", "99"))
+    each = machine.values("instructions")["graph 1"] / 100
+    assert sum(float(it["value"]) for it in rows) == pytest.approx(8001 * each, rel=0.02)

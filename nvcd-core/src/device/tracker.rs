@@ -14,6 +14,7 @@ use crate::select::{EngineState, Kernels};
 use nvcd_records::{Reason, Shape};
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// A program that keeps compiling kernels would otherwise fill the memory.
 const MAX_LOADED: usize = 1 << 16;
@@ -95,7 +96,8 @@ impl DeviceTracker {
     }
 
     pub fn admit(&mut self, launch: &Launch) -> Result<Admitted, Reason> {
-        self.load_kernel(launch);
+        // Without nvcd, too, the launch would have come this much later.
+        let launch = &Launch { asked: launch.asked + self.load_kernel(launch), ..*launch };
         self.make_ready(launch.info.context)?;
         self.try_drive(|driven| driven.admit(launch))
     }
@@ -207,22 +209,30 @@ impl DeviceTracker {
     }
 
     /// The driver loads a kernel inside its first launch, and the work of that is not the kernel's.
-    fn load_kernel(&mut self, launch: &Launch) {
-        let (Duty::Measuring(starter), info) = (&self.duty, launch.info) else { return };
+    /// Gives the time that it took, which is the program's own.
+    fn load_kernel(&mut self, launch: &Launch) -> Duration {
+        let (Duty::Measuring(starter), info) = (&self.duty, launch.info) else {
+            return Duration::ZERO;
+        };
         let Assignment { driver, captures, .. } = &*starter.assignment;
         if info.function == 0 || captures.is_any_announced() {
-            return;
+            return Duration::ZERO;
         }
         if self.loaded.len() >= MAX_LOADED {
             self.loaded.clear();
         }
-        let driver = *driver;
-        if self.loaded.insert((info.context.id, info.function)) && !driver.is_loaded(info.function)
-        {
-            let work = UnmeasuredKind::Load.on(info.queue());
-            self.drive(|driven| driven.before_unmeasured(work, &launch.seen.stack));
-            driver.load(info.function);
+        if !self.loaded.insert((info.context.id, info.function)) {
+            return Duration::ZERO;
         }
+        let driver = *driver;
+        // Asking can load the kernel's module, which is the slower part.
+        let (is_loaded, asking) = os::excusing(|| driver.is_loaded(info.function));
+        if is_loaded {
+            return asking;
+        }
+        let work = UnmeasuredKind::Load.on(info.queue());
+        self.drive(|driven| driven.before_unmeasured(work, &launch.seen.stack));
+        asking + os::excusing(|| driver.load(info.function)).1
     }
 
     fn note_failure(&mut self, reason: Reason) {

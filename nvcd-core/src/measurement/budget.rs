@@ -33,12 +33,8 @@ impl Spending {
 
     /// Runs a callback, and charges the time that it takes.
     pub fn charge(&self, callback: impl FnOnce()) {
-        let (began, excused) = (Instant::now(), os::excused());
-        callback();
-        let own = began.elapsed().saturating_sub(os::excused() - excused);
-        self.account.charge_call(own);
         // Callbacks nest, and the outer one must not be charged for this again.
-        os::excuse(own);
+        self.account.charge_call(os::excusing(callback).1);
     }
 
     /// Runs something that a process does once, which the budget does not cover.
@@ -52,11 +48,8 @@ impl Spending {
     }
 
     fn start<T>(&self, is_first: bool, act: impl FnOnce() -> T) -> T {
-        let (began, excused) = (Instant::now(), os::excused());
-        let result = act();
-        let own = began.elapsed().saturating_sub(os::excused() - excused);
+        let (result, own) = os::excusing(act);
         self.account.charge_start(own, is_first);
-        os::excuse(own);
         result
     }
 

@@ -18,7 +18,7 @@ pub mod sudden_exit;
 pub mod torch;
 
 pub use cache::{cache_folder, unpack};
-pub use excused::{excuse, excused};
+pub use excused::{excuse, excusing};
 pub use file_lock::FileLock;
 pub use gpu_lock::GpuLock;
 pub use guard::{guarded, has_panicked};

@@ -16,7 +16,7 @@
 //!   `dropped_samples`, `foreign_work`, `const_arguments` (a callback cannot change which graph is launched),
 //!   `clock_ahead` (the samples' clock is 8 us ahead of `cuptiGetTimestamp`), `clock_step` (it jumps
 //!   15 us ahead, 0.3 s after sampling first starts) and `lazy_module` (a function is loaded by
-//!   `cuFuncLoad` or its first launch, which runs a hidden kernel of 5 warps);
+//!   `cuFuncLoad` or its first launch, which runs a hidden kernel of 5 warps, and with `slow_loading` takes 1 s);
 //!   for a V100, `not_tesla`, `event_overflow`, `event_invalid`, `event_huge` and `cupti10`.
 //! - `CUDA_LAUNCH_BLOCKING=1` acts as it does on a GPU. `CUDA_MODULE_LOADING=EAGER` undoes
 //!   `lazy_module`.

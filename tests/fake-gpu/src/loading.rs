@@ -3,9 +3,10 @@
 use crate::kernel::Function;
 use crate::machine::Context;
 use crate::range::{self, Takes};
-use crate::{Status, execution};
+use crate::{Status, execution, settings};
 use nvcd_sys::{self as sys, CUfunction};
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 const LOADER_WARPS: u64 = 5;
 
@@ -13,6 +14,9 @@ const LOADER_WARPS: u64 = 5;
 pub fn load(function: &Function, context: &Context) -> Status {
     context.health()?;
     if !function.is_loaded.swap(true, Ordering::SeqCst) {
+        if settings::has_quirk("slow_loading") {
+            std::thread::sleep(Duration::from_secs(1));
+        }
         let work = execution::run_hidden(context, LOADER_WARPS);
         if range::takes(context) != Takes::Nothing {
             range::add_auto_range(context, work);
