@@ -47,7 +47,7 @@ def test_a_kernels_attributes_are_not_added_up(machine, way):
 
 @pytest.mark.fake_only
 def test_the_limits_are_those_of_nvidias_calculator(machine):
-    choices = [[8, 33, 64, 65, 168, 255], [0, 1000], [0, 129, 40000], [1, 96, 160, 256]]
+    choices = [[16, 33, 64, 65, 168, 255], [0, 1000], [0, 129, 40000], [1, 96, 160, 256]]
     wishes = [",".join(map(str, it)) for it in itertools.product(*choices)]
     headers = f"-isystem{fetched('headers')}/include"
     calculator = built("occupancy", "c++", ["tests/programs/occupancy.cpp"], headers)
@@ -56,6 +56,12 @@ def test_the_limits_are_those_of_nvidias_calculator(machine):
     machine.nvcd_run(f"-m {','.join(names)}", kernels(" ".join(wishes)))
     ours = zip(*map(machine.sequence, names), strict=True)
     assert list(ours) == [tuple(map(int, line.split())) for line in lines]
+
+
+@pytest.mark.fake_only
+def test_a_thread_has_16_registers_at_least_as_in_ncu(machine):
+    machine.nvcd_run(f"-m {REGISTERS}", kernels("8,0,0,64 14,0,0,64 18,0,0,64"))
+    assert machine.sequence(REGISTERS) == [16, 16, 18]
 
 
 @pytest.mark.fake_only

@@ -69,7 +69,7 @@ const OF_LAUNCH: &[(&str, &str, &str, Rule)] = &[
     ("launch__block_dim_y", "", "a block's extent in y", |it| extent(it, 4)),
     ("launch__block_dim_z", "", "a block's extent in z", |it| extent(it, 5)),
     ("launch__registers_per_thread", "register/thread", "registers that a thread uses",
-        |it| Some(it.resources?.registers_per_thread.into())),
+        |it| Some(it.registers()?.into())),
     ("launch__registers_per_thread_allocated", "register/thread", "registers that a thread is given",
         |it| it.allocated_registers()),
     ("launch__shared_mem_per_block_static", "byte/block", "shared memory that the kernel declares",

@@ -38,8 +38,14 @@ impl Facts<'_> {
         Some(self.of_device(sys::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)? / WARP)
     }
 
+    /// From Volta on a thread is launched with at least 16, and ncu gives that number.
+    pub(super) fn registers(&self) -> Option<u32> {
+        let least = if self.capability()?.0 < 7 { 0 } else { 16 };
+        Some(self.resources?.registers_per_thread.max(least))
+    }
+
     pub(super) fn allocated_registers(&self) -> Option<f64> {
-        Some(round_up(self.resources?.registers_per_thread.into(), REGISTER_STEP))
+        Some(round_up(self.registers()?.into(), REGISTER_STEP))
     }
 
     /// Only Ampere and later set any aside, and older drivers do not know the question.
@@ -102,7 +108,7 @@ impl Facts<'_> {
         // The driver knows of rarer limits too, such as barriers.
         let reached = limits.into_iter().find(|it| it.0 == Some(resources.resident_blocks.into()));
         Some(Residency {
-            registers: resources.registers_per_thread,
+            registers: self.registers()?,
             shared: resources.static_shared_bytes + resources.dynamic_shared_bytes,
             occupancy: self.occupancy()?,
             limit: reached.map(|it| it.1),
