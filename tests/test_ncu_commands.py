@@ -174,6 +174,7 @@ class TestOnTheFake:
         out = run(machine, f"--csv -m breakdown:gpu__compute_memory_throughput{suffix}", "k=1").out
         names = {it.removesuffix(suffix) for it in column(out, "Metric Name")}
         assert {"lts__t_sectors", "l1tex__data_pipe_lsu_wavefronts"} < names
+        assert "gpu__compute_memory_access_throughput_internal_activity" in names
         assert not any("." in it for it in names) and "n/a" not in out
         assert "not a throughput" in run(machine, f"-m breakdown:{WARPS}", status=125).err
 

@@ -11,9 +11,10 @@ RANGES = (
     " push=b k=7 pop pop pop push=a k=8 domain=send k=9 undomain pop"
     " start=job k=10 stop push=mystep push=c[0] k=11 pop pop"
 )
-LAUNCHES = "k=1 k=1 k=2 k=1 k=2 name=_Z4gemmIfEvPT_ k=3 k=3 k=4"
+LAUNCHES = "k=1 k=5 k=2 k=1 k=2 name=_Z4gemmIfEvPT_ k=3 name=_Z4gemmIdEvPT_ k=3 k=4"
 CASES = [
-    (RANGES, "--nvtx-include regex:step.*/", [3, 4, 5, 6, 7]),
+    (RANGES, "--nvtx-include regex:step.*/", [3, 4, 5, 6, 7, 11]),
+    (RANGES, "--nvtx-include regex:^step.$/", [3, 4, 5, 6, 7]),
     (RANGES, "--nvtx-exclude regex:warm.*/", [1, *range(3, 12)]),
     (RANGES, "--nvtx-include a/", [4, 5, 6, 7, 8, 9]),
     (RANGES, "--nvtx-include a/b", [7]),
@@ -27,10 +28,11 @@ CASES = [
     (RANGES, "--nvtx-include regex:lib.*@s[a-z]nd/", [9]),
     (RANGES, "--nvtx-include job --nvtx-include warmup/", [2, 10]),
     (RANGES, r"--nvtx-include 'c\[0\]/'", [11]),
-    (LAUNCHES, "--kernel-id ::bump:2", [1, 2]),
-    (LAUNCHES, "--kernel-id :::1", [1, 2, 3, 4]),
+    (LAUNCHES, "--kernel-id ::bump:2", [5]),
+    (LAUNCHES, "--kernel-id :::1", [1, 3]),
+    (LAUNCHES, "--kernel-id :::1 --kernel-name-base demangled", [1, 3, 3]),
     (LAUNCHES, "--kernel-id ::regex:^ge:", [3, 3, 4]),
-    (LAUNCHES, "--kernel-id :::2|3 -s 1 -c 2", [1, 2]),
+    (LAUNCHES, "--kernel-id :::2|3 -c 2", [5, 2]),
 ]
 EACH_CASE = pytest.mark.parametrize(("steps", "flags", "warps"), CASES, ids=[it[1] for it in CASES])
 
@@ -49,8 +51,7 @@ def test_the_launches_that_a_filter_selects(machine, steps, flags, warps):
 @pytest.mark.gpu_only
 @EACH_CASE
 def test_the_same_line_selects_the_same_under_ncu(machine, steps, flags, warps):
-    # Only the fake has kernels of other names.
-    program = scene(steps.partition(" name=")[0])
+    program = scene(steps)
     line = f"--nvtx {flags} --metrics {WARPS} --csv --log-file out.csv --clock-control none"
 
     def selected_by(command):
@@ -80,7 +81,7 @@ class TestOnTheFake:
             ("-k bmp --region-include a", "-k `bmp` matched no kernel. The nearest are `bump`"),
             ("--kernel-exclude regex:^u", "--kernel-exclude `regex:^u` matched no kernel"),
             ("--kernel-id ::bmp:1", "--kernel-id `bmp` matched no kernel"),
-            ("--kernel-id ::bump:2", "--kernel-id `::bump:2` matched no launch"),
+            ("--kernel-id ::bump:12", "--kernel-id `::bump:12` matched no launch"),
             ("-s 11", "-s `11` matched no launch"),
         ],
     )

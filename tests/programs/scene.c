@@ -98,6 +98,12 @@ static CUfunction compile(const char *entry, const char *body) {
   return function;
 }
 
+/* To ncu, each domain that is created is another one, whatever its name. */
+static nvtxDomainHandle_t library(void) {
+  static __thread nvtxDomainHandle_t domain;
+  return domain ? domain : (domain = nvtxDomainCreateA("library"));
+}
+
 static Context *new_context(CUcontext handle) {
   Context *made = &contexts[context_count];
   made->handle = handle;
@@ -332,9 +338,9 @@ static int mark(const char *verb, const char *text, int number) {
   else if (IS("wide")) mbstowcs(wide, text, 64), nvtxRangePushW(wide);
   else if (IS("domain")) {
     attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
-    attributes.message.registered = nvtxDomainRegisterStringA(nvtxDomainCreateA("library"), text);
-    nvtxDomainRangePushEx(nvtxDomainCreateA("library"), &attributes);
-  } else if (IS("undomain")) nvtxDomainRangePop(nvtxDomainCreateA("library"));
+    attributes.message.registered = nvtxDomainRegisterStringA(library(), text);
+    nvtxDomainRangePushEx(library(), &attributes);
+  } else if (IS("undomain")) nvtxDomainRangePop(library());
   else if (IS("payload-push")) nvtxRangePushPayload(nvtxDomainCreateA("library"), &payload, 1);
   else if (IS("payload-pop")) nvtxRangePopPayload(nvtxDomainCreateA("library"), &payload, 1);
   else if (IS("payload-start")) started = nvtxRangeStartPayload(nvtxDomainCreateA("library"), &payload, 1);

@@ -162,7 +162,7 @@ impl Filters {
         self.kernel_id.as_ref().is_some_and(|it| it.invocation.is_some())
     }
 
-    /// `number` counts the launches of one kernel and shape, from 1.
+    /// `number` counts the launches under one base name, from 1.
     pub fn selects_invocation(&self, number: u64, note: fn(Trial)) -> bool {
         let Some(KernelId { text, invocation: Some(wanted), .. }) = &self.kernel_id else {
             return true;
@@ -172,14 +172,18 @@ impl Filters {
         has_matched
     }
 
+    /// The form that `--kernel-name-base` asks for.
+    pub fn base_name(&self, mangled: &str) -> String {
+        match self.name_base {
+            NameBase::Function => names::function_name(&names::demangle(mangled)).into(),
+            NameBase::Demangled => names::demangle(mangled),
+            NameBase::Mangled => mangled.into(),
+        }
+    }
+
     /// `note` is told how each filter fared.
     pub fn match_kernel(&self, mangled: &str, note: fn(Trial)) -> NameMatch {
-        let demangled = names::demangle(mangled);
-        let name = match self.name_base {
-            NameBase::Function => names::function_name(&demangled),
-            NameBase::Demangled => &demangled,
-            NameBase::Mangled => mangled,
-        };
+        let name = &*self.base_name(mangled);
         let matches = |(flag, pattern): (_, Option<&Pattern>)| {
             let (text, has_matched) = (&pattern?.to_string(), pattern?.matches(name));
             let names = &|| vec![name.into()];

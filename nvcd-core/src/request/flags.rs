@@ -101,7 +101,7 @@ flags! {
         KERNEL_NAME = "NVCD_KERNEL_NAME", "kernel-name" short 'k', One("NAME");
         /// Leave out a kernel's name, or regex:PATTERN
         KERNEL_EXCLUDE = "NVCD_KERNEL_EXCLUDE", "kernel-exclude", One("NAME");
-        /// The Nth launch of each kernel and shape, from 1; NAME may be regex:PATTERN, and N a pattern
+        /// The Nth launch under each name, from 1; NAME may be regex:PATTERN, and N a pattern
         KERNEL_ID = "NVCD_KERNEL_ID", "kernel-id", One("::NAME:N");
         /// Which form of the name is matched; function by default
         KERNEL_NAME_BASE = "NVCD_KERNEL_NAME_BASE", "kernel-name-base", One("function|demangled|mangled");

@@ -9,7 +9,7 @@ use regex_lite::Regex;
 pub struct KernelId {
     pub text: String,
     pub name: Option<Pattern>,
-    /// Matches the whole of a launch's number among those of its kernel and shape, from 1.
+    /// Matches the whole of a launch's number among those of its name, from 1.
     pub invocation: Option<Regex>,
 }
 

@@ -55,7 +55,8 @@ enum Step {
 #[derive(Clone, Debug)]
 enum Name {
     Exact(String),
-    Whole(Regex),
+    /// It may match any part of a name.
+    Like(Regex),
 }
 
 impl NvtxFilter {
@@ -167,8 +168,7 @@ impl Name {
             return None;
         }
         if is_regex {
-            Regex::new(text).ok()?;
-            return Regex::new(&format!("^(?:{text})$")).ok().map(Self::Whole);
+            return Regex::new(text).ok().map(Self::Like);
         }
         let mut letters = text.chars();
         let unescaped =
@@ -179,7 +179,7 @@ impl Name {
     fn matches(&self, name: &str) -> bool {
         match self {
             Self::Exact(exact) => exact == name,
-            Self::Whole(regex) => regex.is_match(name),
+            Self::Like(regex) => regex.is_match(name),
         }
     }
 }
@@ -252,9 +252,10 @@ mod tests {
     }
 
     #[test]
-    fn each_regex_is_of_a_whole_name() {
+    fn each_regex_is_of_one_name() {
         check(&[
-            ("regex:step.*/", &["step1", "x step y"], &["mystep x", ""]),
+            ("regex:step.*/", &["step1", "x step y", "mystep x"], &["!step", ""]),
+            ("regex:^step$/", &["x step y"], &["mystep", "step1"]),
             ("regex:[de]@r[0-9]{1,2}/", &["d@r1", "e@r12"], &["r1", "f@r1", "d@r"]),
             ("regex:[0-9]d@/[0-9]a,c[0-9/]", &["!1d@2a !1d@c3"], &["!1d@2a", "!1d@2a !2d@c3"]),
             ("regex:[a.*/+/b[^/]]", &["a1 x b2"], &["x a1 x b2", "a1 x b2 x"]),

@@ -23,6 +23,8 @@ pub struct Kernel {
     pub communicates: bool,
     /// What the kernel filters made of its name.
     pub(super) name_match: OnceLock<NameMatch>,
+    /// The form of its name by which `--kernel-id` counts.
+    pub(super) base_name: OnceLock<&'static str>,
 }
 
 fn next_id() -> u32 {
@@ -35,7 +37,12 @@ impl Kernel {
         let communicates = COMMUNICATING.iter().any(|mark| text.contains(mark));
         let id = next_id();
         let name = KernelName { id, stored_id: id, variant: None, text, is_graph };
-        Box::leak(Box::new(Self { name, communicates, name_match: OnceLock::new() }))
+        Box::leak(Box::new(Self {
+            name,
+            communicates,
+            name_match: OnceLock::new(),
+            base_name: OnceLock::new(),
+        }))
     }
 }
 

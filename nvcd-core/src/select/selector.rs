@@ -22,8 +22,8 @@ pub struct Selector {
     /// How many launches have passed every filter but the window.
     candidates: AtomicU64,
     calls: Mutex<Calls>,
-    /// For `--kernel-id`: how often each kernel has been launched in each shape.
-    invocations: Mutex<FxHashMap<(u32, Shape), u64>>,
+    /// For `--kernel-id`: the launches so far under each name.
+    invocations: Mutex<FxHashMap<&'static str, u64>>,
 }
 
 /// How often each kernel has been selected, by its id.
@@ -75,8 +75,8 @@ impl Selector {
     }
 
     pub fn decide(&self, kernel: &Kernel, shape: Shape, stack: &RegionStack) -> Decision {
-        let is_named = self.match_name(kernel) == NameMatch::Selected
-            && self.selects_invocation(kernel, shape);
+        let is_named =
+            self.match_name(kernel) == NameMatch::Selected && self.selects_invocation(kernel);
         if !self.selects_stack(stack) || !is_named {
             return Decision::skip(Skip::Filtered);
         }
@@ -144,12 +144,14 @@ impl Selector {
         *remembered.get_or_init(|| self.filters.selects_region(&stack.ranges(), note))
     }
 
-    fn selects_invocation(&self, kernel: &Kernel, shape: Shape) -> bool {
+    fn selects_invocation(&self, kernel: &Kernel) -> bool {
         if !self.filters.counts_invocations() || !self.is_profiling.load(Ordering::Relaxed) {
             return true;
         }
+        let name =
+            kernel.base_name.get_or_init(|| self.filters.base_name(&kernel.name.text).leak());
         let mut invocations = self.invocations.lock();
-        let number = invocations.entry((kernel.name.id, shape)).or_default();
+        let number = invocations.entry(name).or_default();
         *number += 1;
         self.filters.selects_invocation(*number, note)
     }

@@ -33,17 +33,23 @@ unsafe fn leaves(library: &Library, evaluator: usize, name: usize) -> Result<Vec
     unsafe {
         let array = |start, count| (0..count).map(move |at| *(start as *const usize).add(at));
         let found = call(library, nvperf::FindMetric { evaluator, name, ..Default::default() })?;
-        let all = nvperf::MetricNames { evaluator, kind: nvperf::COUNTER, ..Default::default() };
-        let all = call(library, all)?;
-        let starts = Vec::from_iter(array(all.starts, all.count));
+        let names_of = |kind| {
+            let all = call(library, nvperf::MetricNames { evaluator, kind, ..Default::default() })?;
+            let starts = Vec::from_iter(array(all.starts, all.count));
+            Ok::<_, Error>(move |at: usize| text((all.text + starts[at]) as _))
+        };
+        let (counter, throughput) = (names_of(nvperf::COUNTER)?, names_of(nvperf::THROUGHPUT)?);
         let mut waiting = Vec::from_iter((found.kind == nvperf::THROUGHPUT).then_some(found.index));
         let mut names = Vec::new();
         while let Some(index) = waiting.pop() {
             let parts =
                 call(library, nvperf::ThroughputParts { evaluator, index, ..Default::default() })?;
             waiting.extend(array(parts.throughputs, parts.throughput_count));
-            let counters = array(parts.counters, parts.counter_count);
-            names.extend(counters.map(|at| text((all.text + starts[at]) as _)));
+            names.extend(array(parts.counters, parts.counter_count).map(&counter));
+            // A throughput whose parts NVIDIA keeps to itself stands for them.
+            if parts.throughput_count + parts.counter_count == 0 {
+                names.push(throughput(index));
+            }
         }
         Ok(names)
     }
