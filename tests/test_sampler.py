@@ -13,7 +13,7 @@ def test_the_default_set_runs_on_the_sampler(machine):
     result = machine.nvcd_run("", scene("times=3 ( k=64 )"))
     assert "3 launches: 3 measured; sampler engine" in result.err
     assert {row["quality"] for row in machine.rows()} == {"exact"}
-    assert len(machine.rows()) == 10
+    assert len(machine.rows()) == 12
 
 
 # Enough for the fence to have begun predicting when samples end.

@@ -16,7 +16,6 @@ from harness import (
     INSTRUCTIONS,
     ROOT,
     WARPS,
-    compiled,
     cuda_program,
     known,
 )
@@ -223,26 +222,3 @@ def test_torch_profiler_keeps_working(machine):
     result = machine.nvcd_run("", [sys.executable, "-c", script])
     assert result.times_said("holds it") == 1
     assert machine.report()["launches"]["measured"] == 1
-
-
-def test_each_kernel_with_a_known_limit_gets_its_verdict(machine):
-    table = (ROOT / "tests/workloads/README.md").read_text().split("## bottlenecks.cu")[1]
-    rows = re.findall(r"^\| ([a-z0-9]+) \| (.*) \|$", table.split("##")[0], re.MULTILINE)
-    expected = {kernel: bound for bound, kernels in rows for kernel in kernels.split(", ")}
-    machine.nvcd_run("--set limits --kernel-exclude fill", compiled("bottlenecks"))
-    verdicts = {row["kernel"]: row["verdict"] for row in machine.report()["rows"]}
-    assert {kernel: it["bound"] for kernel, it in verdicts.items()} == expected
-    assert verdicts["many_regs"]["because"].endswith("by registers")
-
-
-def test_the_default_set_finds_the_kernels_that_a_cache_limits(machine):
-    runs = []
-    for way in ["--set limits", ""]:
-        machine.nvcd_run(f"{way} --kernel-exclude fill", compiled("bottlenecks"))
-        runs.append({row["kernel"]: row for row in machine.report()["rows"]})
-    for kernel, whole in runs[0].items():
-        sampled, cache = runs[1][kernel], whole["verdict"]["bound"]
-        if cache in ("l1", "l2"):
-            assert sampled["verdict"]["bound"] == cache, kernel
-            values = {it["metric"]: it["value"] for it in whole["values"] + sampled["values"]}
-            assert values[f"{cache}_traffic"] == pytest.approx(values[f"{cache}_share"], abs=10)

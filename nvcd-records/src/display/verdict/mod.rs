@@ -19,6 +19,8 @@ use std::fmt;
 const LAUNCH_TIME: f64 = 10_000.0;
 /// A unit at this share of its peak leaves little to win, whatever the others are at.
 const SATURATED: f64 = 80.0;
+/// By so many points L2 can be busier than DRAM for a kernel that only streams, as on an H200.
+const L2_LEAD: f64 = 15.0;
 /// An SM has four schedulers, and with fewer warps some have none.
 const SCHEDULERS: f64 = 4.0;
 /// The most warps that any chip's SM can hold.
@@ -55,7 +57,7 @@ impl Verdict {
             return None;
         }
         let shares = shares(row);
-        let busiest = shares.iter().find(|it| it.percent >= threshold(it));
+        let busiest = shares.iter().find(|it| is_limit(it, &shares));
         let (bound, because, quality) = (busiest.map(|it| (it.bound, it.text(), it.quality)))
             .or_else(|| too_brief(row))
             .or_else(|| idle_units(row, &shares))?;
@@ -101,6 +103,14 @@ impl fmt::Display for Verdict {
         let doubt = if self.unweighed.is_empty() { "" } else { "?" };
         write!(out, "{}{}{doubt} ({})", mark(self.quality), self.bound.name(), self.because)
     }
+}
+
+fn is_limit(share: &Share, all: &[Share]) -> bool {
+    // What DRAM moves passes through L2, and crosses between its halves too.
+    let explains_it = |dram: &Share| {
+        dram.bound == Bound::Memory && dram.percent >= threshold(dram).max(share.percent - L2_LEAD)
+    };
+    share.percent >= threshold(share) && !(share.bound == Bound::L2 && all.iter().any(explains_it))
 }
 
 /// The share of its peak, in percent, from which a unit counts as the limit.

@@ -81,7 +81,10 @@ pub fn shares(row: &Row) -> Vec<Share> {
     let unit = |(bound, label, member, metric): (_, _, &str, &str)| {
         let derived = || match bound {
             Bound::Memory => of_peak(row, &["dram_read", "dram_write"], "dram_peak"),
-            Bound::L2 => figure(row, "l2_traffic"),
+            Bound::L2 => {
+                let parts = ["l2_traffic", "l2_input"].into_iter().filter_map(|it| figure(row, it));
+                parts.max_by(|a, b| a.0.total_cmp(&b.0))
+            }
             Bound::L1 => figure(row, "l1_traffic"),
             Bound::Tensor => tensor_of_whole_gpu(row),
             _ => None,

@@ -113,6 +113,16 @@ fn a_caches_traffic_can_show_that_it_is_the_limit_but_never_that_it_is_not() {
     assert_eq!(verdict(20.0, 30.0).1, ["L2", "L1", "a pipe"]);
 }
 
+/// The figures are an H200's, for tr_padded, tr_naive and l2_bound.
+#[test]
+fn l2_is_the_limit_by_its_busiest_part_unless_it_only_passes_on_what_dram_moves() {
+    let verdict = |figures: &[_]| judge(&row(4096, 256, figures)).unwrap();
+    assert_eq!(verdict(&[("dram_share", 75.0), ("l2_share", 84.0)]), "memory (DRAM 75%)");
+    assert_eq!(verdict(&[("dram_share", 55.0), ("l2_share", 84.0)]), "l2 (L2 84%)");
+    assert_eq!(verdict(&[("l2_traffic", 21.0), ("l2_input", 77.0)]), "l2 (L2 77%)");
+    assert_eq!(verdict(&[("l2_traffic", 86.0), ("l2_input", 22.0)]), "l2 (L2 86%)");
+}
+
 #[test]
 fn the_headroom_ends_where_the_next_unit_is_full() {
     let headroom = |shares| Verdict::of(&overview(999, shares)).unwrap().headroom;
