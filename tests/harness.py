@@ -244,7 +244,7 @@ class Machine:
         return self.run(program, status, **env)
 
     def rows(self, by="kernel", run="run", flags=""):
-        report = self.run(["nvcd-report", run, "--by", by, "--format", "csv", *flags.split()])
+        report = self.run(["nvcd-report", run, "--by", by, "--format", "csv", *shlex.split(flags)])
         return list(csv.DictReader(io.StringIO(report.out)))
 
     def report(self, by="kernel", run="run"):

@@ -273,18 +273,19 @@ driver.launch(1)
 @pytest.mark.gpu_only
 class TestOnAGpu:
     def test_known_vecadd(self, sanitized):
-        sanitized.nvcd_run(f"{TRACE} -k vecadd", known("vecadd 100000"))
+        sanitized.nvcd_run(f"{TRACE} -k vecAdd", known("vecadd 100000"))
         assert sanitized.sequence("sectors") == [75_000]
 
     def test_sectors_equal_the_hardwares_and_the_curve_shows_tiling(self, sanitized):
         counters = [f"l1tex__t_sectors_pipe_lsu_mem_global_op_{it}.sum" for it in ["ld", "st"]]
-        flags, program = "--first 1 -k regex:mm_", compiled("bottlenecks")
+        flags, program = "-k regex:^(mm_|tr_|strided)", compiled("bottlenecks", "1", "512")
         sanitized.nvcd_run(f"{flags} --engine range -m both={'+'.join(counters)}", program)
         counted = sanitized.sequence("both")
         sanitized.nvcd_run(f"{flags} {TRACE}", program, timeout=300)
         assert sanitized.sequence("sectors") == counted
-        curves = [sanitized.sequence(f"hit_rate_{it}") for it in ["16k", "256k"]]
-        assert any(len(set(it)) > 1 for it in curves)
+        rates = sanitized.values("hit_rate_64m")
+        # The naive product asks again for what the tiled one keeps in shared memory.
+        assert rates["mm_naive"] > rates["mm_tiled"] + 5
 
     def test_one_kernel_of_a_training_run_leaves_its_loss(self, sanitized):
         def loss(result):

@@ -1,8 +1,8 @@
 """A 1B-parameter language model decoding a token at a time, from a CUDA graph or eagerly.
 
-Usage: python3 decode.py STEPS [graph|eager|soak].  Its checksum must not change under a profiler.
+Usage: python3 decode.py STEPS [graph|eager] [soak].  Its checksum must not change under a profiler.
 The timed steps lie between cudaProfilerStart and cudaProfilerStop. Each reads 1.9 GB of weights.
-A soak runs the graph, and prints the time and both memories at each fifth of the way.
+A soak prints the time and both memories at each fifth of the way.
 """
 
 import resource
@@ -93,11 +93,11 @@ def soak(step: Callable[[], None], steps: int) -> None:
 if __name__ == "__main__":
     steps = int(sys.argv[1])
     step, state = decoder()
-    if sys.argv[2:] != ["eager"]:
+    if "eager" not in sys.argv:
         step = captured(step)
     step()
     torch.cuda.synchronize()
-    if sys.argv[2:] == ["soak"]:
+    if "soak" in sys.argv:
         soak(step, steps)
         sys.exit()
     torch.cuda.profiler.start()

@@ -31,7 +31,9 @@ def run(step: Callable[[], object], steps: int) -> None:
 
 
 def launches_by_operator(events: list[Any]) -> Counter[str]:
-    work = ((event.name, it.name) for event in events for it in event.kernels)
+    # The profiler's own events have kernels too.
+    operators = (it for it in events if "::" in it.name)
+    work = ((operator.name, it.name) for operator in operators for it in operator.kernels)
     return Counter(op for op, name in work if not name.startswith(("Memcpy", "Memset")))
 
 
