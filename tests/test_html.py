@@ -216,6 +216,13 @@ class TestTheRoofline:
         assert text(page, "#details h2") == column(page, "kernel")[-1]
 
 
+def is_inked_near_the_top(page):
+    return page.locator("canvas").first.evaluate("""(canvas) => {
+        const { data } = canvas.getContext("2d").getImageData(100, 14, canvas.width - 100, 1);
+        return data.some((red, at) => at % 4 === 0 && data[at + 2] > red + 60);
+    }""")
+
+
 class TestTheTimeline:
     def test_pointing_gives_values_and_kernels(self, opened, machine):
         with_gaps().save(machine)
@@ -252,11 +259,14 @@ class TestTheTimeline:
         assert text(page, ".track:not(.lanes) .reading") == "peak 900 GB/s"
         assert "are merged" in text(page, "main")
         assert re.search(r"tick and \d+ more", text(point_at(page, "bytes", 0.5), ".lanes p"))
-        inked_near_the_top = """(canvas) => {
-            const { data } = canvas.getContext("2d").getImageData(100, 14, canvas.width - 100, 1);
-            return data.some((red, at) => at % 4 === 0 && data[at + 2] > red + 60);
-        }"""
-        assert page.locator("canvas").first.evaluate(inked_near_the_top)
+        assert is_inked_near_the_top(page)
+
+    def test_so_does_a_brief_one_between_two_gaps(self, opened, machine):
+        process = WrittenProcess("timeline").launch("tick", 500)
+        for start, size in [(0, 1000), (10**9, 900_000), (2 * 10**9, 1000)]:
+            process.sample(start, 1000, size)
+        process.save(machine)
+        assert is_inked_near_the_top(opened("run", tab="Timeline"))
 
 
 class TestTheFlameGraph:

@@ -70,8 +70,7 @@ export function historyView({ times, kernels, cost, budget }) {
       {},
       swatch(kernelColour(kernel)),
       kernel === null ? "the rest" : kernelButton(kernel),
-      " ~",
-      bands[at].reading,
+      make("span", { class: "share" }, " ~", bands[at].reading),
     ),
   );
   const own = {

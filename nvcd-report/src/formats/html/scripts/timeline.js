@@ -111,8 +111,12 @@ function trackChart({ points }, track, stretch) {
       shown(track.means[at]) + (peaks[at] === track.means[at] ? "" : `, peak ${shown(peaks[at])}`);
   };
   const most = Math.max(track.is_percent ? 100 : 0, largest(peaks)) || 1;
+  /** @type {import("uplot").Series} */
   const stepped = {
     paths: uPlot.paths.stepped?.({ align: 1, alignGaps: 1 }),
+    // Gaps give up a pixel at each end, or a brief peak between two would be cut out.
+    gaps: (_plot, _series, _first, _last, gaps) =>
+      gaps.flatMap(([from, to]) => (to - from > 2 ? [[from + 1, to - 1]] : [])),
     points: { show: false },
   };
   /** @type {PlotOptions} */
