@@ -24,6 +24,7 @@ ON_GPU = os.environ.get("TEST_ON_GPU") == "1"
 BIN = Path(os.environ.get("TEST_BIN", ROOT / "target/debug")).resolve()
 BUILD = Path(os.environ.get("TEST_BUILD", ROOT / "target/test-programs")).resolve()
 RECORDED = ROOT / "tests/recorded/v1"
+EXAMPLES = ROOT / "tests/recorded/examples"
 # The loader splits LD_PRELOAD at spaces. It finds a bare name through LD_LIBRARY_PATH.
 HOOK = Path("" if " " in str(BIN) else BIN, "libnvcd_hook.so")
 OLD_HOOK = HOOK.with_name("libnvcdhook.so")

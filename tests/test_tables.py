@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import ENGINES, RECORDED, WARPS, scene
+from harness import ENGINES, EXAMPLES, RECORDED, WARPS, scene
 
 pytestmark = pytest.mark.fake_only
 
@@ -33,6 +33,19 @@ def test_the_three_kernels_most_worth_work_end_the_table(machine):
     assert (len(gains), sorted(gains, reverse=True)) == (3, gains)
     # Its products are the longest kernels, but are near their peak.
     assert "nvjet" not in found
+
+
+def test_a_kernel_in_a_graph_is_not_told_to_use_one(machine):
+    found = table(machine, run=EXAMPLES / "decode").partition("Most worth working on:\n")[2]
+    assert "Fuse it with its neighbours.\n" in found
+    assert "CUDA graph" not in found
+
+
+def test_a_real_runs_modules_and_lines(machine):
+    ups = {it["module"]: it for it in machine.rows("module", EXAMPLES / "decode", "-m dram_read")}
+    assert float(ups["3.up"]["value"]) / 22 == pytest.approx(58.72e6, rel=0.03)
+    callers = {it["caller"] for it in machine.rows("caller", EXAMPLES / "train")}
+    assert {"train.py:20"} < callers and all(it.startswith("train.py:") for it in callers)
 
 
 def test_the_command_that_looks_closer_works(machine):

@@ -109,7 +109,7 @@ impl Findings {
                 "{number}. {name}{within}: {verdict}, at most {:.0}% of the GPU's time",
                 100.0 * gain
             ));
-            lines.push(format!("   {}", verdict.bound.advice()));
+            lines.push(format!("   {}", verdict.bound.advice(row.graph.is_some())));
             let kernel = shell_words::quote(function_name(&row.kernel));
             lines.extend(verdict.closer.iter().map(|flags| {
                 format!("{CLOSER} nvcd-run {flags} -k {kernel} --first 1 -- PROGRAM")

@@ -31,7 +31,7 @@ impl Bound {
         }
     }
 
-    pub fn advice(self) -> &'static str {
+    pub fn advice(self, is_in_graph: bool) -> &'static str {
         match self {
             Self::Memory => {
                 "Move fewer bytes: fuse it with its neighbours, use a smaller type, or coalesce its accesses."
@@ -57,6 +57,7 @@ impl Bound {
             Self::Latency => {
                 "Find what its warps wait for, and give each thread more independent work meanwhile."
             }
+            Self::Launch if is_in_graph => "Fuse it with its neighbours.",
             Self::Launch => "Fuse it with its neighbours, or launch them from a CUDA graph.",
         }
     }

@@ -71,14 +71,15 @@ impl Verdict {
             _ => busiest.is_some_and(|it| it.percent >= SATURATED),
         };
         let unweighed = if is_certain { Vec::new() } else { unweighed(bound, &shares) };
+        let advice = bound.advice(row.graph.is_some());
         let (advice, closer) = match unweighed.is_empty() {
-            true => (bound.advice().into(), bound.closer()),
+            true => (advice.into(), bound.closer()),
             false => {
                 let doubt = format!(
                     "{} may be the limit instead, and was not fully measured.",
                     unweighed.join(" or ")
                 );
-                (format!("{} {doubt}", bound.advice()), Some(WEIGH_ALL))
+                (format!("{advice} {doubt}"), Some(WEIGH_ALL))
             }
         };
         // Once this limit is gone, the busiest other unit is the next. A product's work is fixed, so
