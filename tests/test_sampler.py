@@ -16,6 +16,14 @@ def test_the_default_set_runs_on_the_sampler(machine):
     assert len(machine.rows()) == 12
 
 
+@pytest.mark.parametrize("flags", ["--set overview", "-m occupancy"])
+def test_occupancy_fits_beside_the_plain_count_of_warps(machine, flags):
+    machine.nvcd_run(f"--engine sampler {flags} -e sm__warps_active", scene("k=1"))
+    assert {"occupancy", "sm__warps_active"} <= {
+        it["metric"] for it in machine.rows() if it["value"]
+    }
+
+
 # Enough for the fence to have begun predicting when samples end.
 MANY = 10_000 if ON_GPU else 500
 

@@ -5,6 +5,7 @@ use crate::catalog::{Catalog, Chip, Resolved, sampling};
 use crate::cuda::cupti::host::Profiler;
 use crate::error::{Error, Result};
 use crate::request::{DEFAULT_SET, EngineKind, Request};
+use nvcd_records::Formula;
 use rustc_hash::FxHashSet;
 
 const NAMES_SHOWN: usize = 4;
@@ -22,6 +23,7 @@ pub fn choose(chip: &Chip, request: &Request, obstacle: Option<&str>) -> Result<
     let under = |engine, profiler| {
         let chip = chip.under(profiler);
         let mut metrics = Catalog::new(chip.clone())?.resolve(request)?;
+        share_the_count_of_warps(&mut metrics);
         drop_optional_to_fit(&chip, &mut metrics);
         Ok::<_, Error>(Choice { engine, chip, metrics, note: None })
     };
@@ -53,6 +55,18 @@ pub fn choose(chip: &Chip, request: &Request, obstacle: Option<&str>) -> Result<
     }
     let range = range?;
     Ok(Choice { note: what_to_drop(&range), ..range })
+}
+
+/// The two forms of that counter do not fit one pass, so `occupancy` takes the plain one if it is read anyway.
+fn share_the_count_of_warps(metrics: &mut [Resolved]) {
+    const PLAIN: &str = "sm__warps_active.";
+    if metrics.iter().flat_map(|it| it.formula.names()).any(|it| it.starts_with(PLAIN))
+        && let Some(own) = metrics.iter_mut().find(|it| it.name.eq_ignore_ascii_case("occupancy"))
+        && let Ok(plain) =
+            Formula::parse(&own.formula.to_string().replace("sm__warps_active_realtime.", PLAIN))
+    {
+        own.formula = plain;
+    }
 }
 
 fn is_exact_in_one_pass<'a>(chip: &Chip, metrics: impl IntoIterator<Item = &'a Resolved>) -> bool {
