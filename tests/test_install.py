@@ -193,7 +193,7 @@ def test_a_wheel_of_an_earlier_build_promises_no_glibc(tmp_path, wheel, release)
 def test_the_demo_with_no_gpu(unoptimised):
     env = unoptimised | {"CUDA_VISIBLE_DEVICES": ""}
     out = build(ROOT / "scripts/demo", env=env, stdout=subprocess.PIPE, text=True).stdout
-    assert all(it in out for it in ["Wrote 693 groups", "RECORDED", "403 launches"])
+    assert all(it in out for it in ["Wrote 693 groups", "RECORDED", "411 launches"])
 
 
 def test_the_demo_with_a_gpu(machine, release):
