@@ -65,6 +65,10 @@ def test_the_same_line_selects_the_same_under_ncu(machine, steps, flags, warps):
 
 @pytest.mark.fake_only
 class TestOnTheFake:
+    def test_kernel_id_goes_with_a_skip_which_ncu_refuses(self, machine):
+        machine.measure(LAUNCHES, "--kernel-id :::2|3 -s 1 -c 2")
+        assert machine.sequence() == [2, 3]
+
     @pytest.mark.parametrize(
         ("flags", "warning"),
         [

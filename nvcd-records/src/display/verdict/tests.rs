@@ -141,16 +141,19 @@ fn a_brief_kernel_is_bound_by_its_launch_unless_a_timeline_cannot_see_it() {
 
 #[test]
 fn low_occupancy_is_put_down_to_a_limit_that_leaves_room_for_few_warps() {
-    for (occupancy, expected) in
-        [(12.5, "occupancy (12% of warps, by registers)"), (100.0, "occupancy (12% of warps)")]
-    {
+    for (occupancy, limit, expected) in [
+        (12.5, OccupancyLimit::Registers, "occupancy (12% of warps, by registers)"),
+        (25.0, OccupancyLimit::SharedMemory, "occupancy (12% of warps, by shared memory)"),
+        (50.0, OccupancyLimit::BlockSize, "occupancy (12% of warps, by block size)"),
+        (100.0, OccupancyLimit::BlockSize, "occupancy (12% of warps)"),
+    ] {
         let figures = [
             ("dram_share", 10.0),
             ("issue_share", 4.0),
             ("tensor_active", 0.0),
             ("occupancy", 12.0),
         ];
-        let (mut row, limit) = (row(4096, 256, &figures), Some(OccupancyLimit::Registers));
+        let (mut row, limit) = (row(4096, 256, &figures), Some(limit));
         row.grids.as_mut().unwrap().residency =
             Some(Residency { registers: 212, shared: 0, occupancy, limit });
         assert_eq!(judge(&row).unwrap(), expected);
