@@ -225,7 +225,7 @@ impl DeviceTracker {
             return Duration::ZERO;
         }
         let driver = *driver;
-        // Asking can load the kernel's module, which is the slower part.
+        // Asking is excused too, in case the driver loads the kernel's module to answer.
         let (is_loaded, asking) = os::excusing(|| driver.is_loaded(info.function));
         if is_loaded {
             return asking;
