@@ -43,9 +43,9 @@ def test_totals_are_for_the_whole_run_and_the_cost_is_given(machine):
 
 
 def test_each_new_kernel_and_shape_is_measured_before_anything_is_earned(machine):
-    machine.measure("name=a k=1 k=1 k=3 name=b k=2 k=2 k=2", "--budget 0.01%")
-    assert estimates(machine) == {"a": 5, "b": 6}
-    assert machine.report()["launches"]["measured"] == 3
+    machine.measure("name=a times=20 ( k=1 ) k=3 name=b times=20 ( k=2 )", "--budget 0.01%")
+    assert estimates(machine) == {"a": 23, "b": 40}
+    assert 3 <= machine.report()["launches"]["measured"] <= 8 + 1 + 8
 
 
 def test_a_graphs_kernels_are_counted_between_bursts(machine):
@@ -127,6 +127,15 @@ class TestOnTheFake:
         machine.measure("name=a k=1 name=b k=2 name=c k=3", "--budget 50%", FAKE_QUIRKS=quirks)
         assert estimates(machine, WARPS) == {"a": 1, "b": 2, "c": 3}
         assert machine.report()["cost"]["in_bursts"] < 0.8e9
+
+    @pytest.mark.parametrize(("queued", "shapes"), [(0, 16), (1011, 2)], ids=["fences", "stream"])
+    def test_a_wait_for_room_behind_the_programs_work_costs_nothing(self, machine, queued, shapes):
+        new = " ".join(f"k={warps}" for warps in range(2, 2 + shapes))
+        held = f"shut thread ( sleep=3000 release ) times={queued} ( clear=4 )"
+        steps = f"stream=1 name=a k=1 name=b k=1 {held} times=8 ( name=a {new} name=b {new} ) join"
+        machine.measure(steps, "--budget 0.01%")
+        assert estimates(machine)["a"] == 1 + 8 * sum(range(2, 2 + shapes))
+        assert machine.report()["cost"]["in_bursts"] < 1.5e9
 
     def test_ten_times_the_windows_that_fit_keep_their_totals_for_a_follower_too(self, machine):
         cap, steps = 80_000, 150

@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 
 const NAP: Duration = Duration::from_micros(100);
 const NOTICING: Duration = Duration::from_millis(20);
+const LONGEST_ENQUEUE: Duration = Duration::from_micros(10);
 
 pub struct Fences {
     /// Absent only while it is being dropped.
@@ -99,14 +100,15 @@ impl Fences {
     pub fn wait(&self, is_done: fn(&Self) -> bool, patience: Duration) -> bool {
         let (mut since, mut finished) = (Instant::now(), self.board.finished.load(SeqCst));
         while !is_done(self) && !self.are_given_up() {
-            if std::mem::replace(&mut finished, self.board.finished.load(SeqCst)) != finished {
-                // What the fences added meanwhile is in the log.
-                os::excuse(since.elapsed());
-                since = Instant::now();
-            } else if since.elapsed() > patience {
+            if since.elapsed() > patience {
                 return false;
             }
             std::thread::sleep(NAP);
+            if std::mem::replace(&mut finished, self.board.finished.load(SeqCst)) != finished {
+                // What the fences added meanwhile is in the log.
+                (!self.are_given_up()).then(|| os::excuse(since.elapsed()));
+                since = Instant::now();
+            }
         }
         true
     }
@@ -125,14 +127,16 @@ impl Fences {
         self.awaited.drain(..self.awaited.len().saturating_sub(MAX_FENCES as usize));
         let held = self.log.note_queued();
         let _ = self.tickets.send(Ticket { fence, purpose, asked, queued, held });
-        let taken =
-            if is_barrier { set.enqueue_barrier(fence) } else { set.enqueue(fence, origin.stream) };
+        let taken = excusing_a_full_stream(|| {
+            if is_barrier { set.enqueue_barrier(fence) } else { set.enqueue(fence, origin.stream) }
+        });
         taken.map(|()| fence).inspect_err(|_| set.words.set_stage(fence, Stage::Done))
     }
 
     /// The work behind `fence` has been queued.
     pub fn queue_done(&self, fence: Fence, stream: Stream) -> Result<()> {
-        let taken = self.set.as_ref().map_or(Ok(()), |set| set.enqueue_done(fence, stream));
+        let Some(set) = &self.set else { return Ok(()) };
+        let taken = excusing_a_full_stream(|| set.enqueue_done(fence, stream));
         // After a fault nothing runs, and the fences show which work was running.
         if taken.as_ref().is_err_and(|error| !error.is_fault_on_gpu()) {
             self.abandon();
@@ -158,6 +162,14 @@ impl Drop for Fences {
             set.put_back();
         }
     }
+}
+
+/// The driver holds a call to a full stream until the program's earlier work has made room.
+fn excusing_a_full_stream(enqueue: impl FnOnce() -> Result<()>) -> Result<()> {
+    let began = Instant::now();
+    let taken = enqueue();
+    os::excuse(began.elapsed().saturating_sub(LONGEST_ENQUEUE));
+    taken
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
