@@ -1,4 +1,4 @@
-//! Which launches a budget pays for: those of short bursts at random places, and each new kernel's first.
+//! Which launches a budget pays for: those of short bursts at random places, and each new kernel's first few.
 //!
 //! The budget earns time as the program runs, and what the bursts really cost is taken from that.
 //! All times here are seconds.
@@ -21,6 +21,8 @@ const LEAST_FENCE: f64 = 20e-6;
 const ADVANCE: f64 = 0.1;
 const PART_FOR_NEW: f64 = 0.5;
 const SHAPES_TAKEN_AS_NEW: usize = 16;
+/// Launches of one shape can differ, as cuBLAS's do. The later of these leave half of the advance.
+const FIRST_LAUNCHES: u32 = 8;
 /// Bursts get this much of the budget even if counting launches takes it all.
 const LEAST_PART: f64 = 0.25;
 /// The counters are given up between bursts if taking them again is earned within this time, and
@@ -65,7 +67,18 @@ pub enum Pick {
 #[derive(Default)]
 struct History {
     picks: u64,
-    shapes: Vec<Shape>,
+    /// The first shapes, each with its picks up to `FIRST_LAUNCHES`.
+    shapes: Vec<(Shape, u32)>,
+}
+
+impl History {
+    /// `None` for a shape that came too late to be followed.
+    fn picks_of(&mut self, shape: Shape) -> Option<&mut u32> {
+        if self.shapes.len() < SHAPES_TAKEN_AS_NEW && self.shapes.iter().all(|it| it.0 != shape) {
+            self.shapes.push((shape, 0));
+        }
+        self.shapes.iter_mut().find(|it| it.0 == shape).map(|it| &mut it.1)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -160,19 +173,24 @@ impl Bursts {
             Some(nodes) if history.picks % 2 == 1 => (Pick::ByNode, nodes as f64),
             _ => (Pick::Whole, 1.0),
         };
-        let has_new_shape =
-            history.shapes.len() < SHAPES_TAKEN_AS_NEW && !history.shapes.contains(&launch.shape);
-        let is_new = has_new_shape || (history.picks == 1 && pick == Pick::ByNode);
+        let has_new_nodes = history.picks == 1 && pick == Pick::ByNode;
+        let picks_of_shape = history.picks_of(launch.shape);
+        let kept_back = match picks_of_shape.as_deref() {
+            _ if has_new_nodes => 0.0,
+            Some(0) => 0.0,
+            Some(..FIRST_LAUNCHES) if launch.nodes.is_none() => ADVANCE / 2.0,
+            _ => f64::INFINITY,
+        };
         let start = if engine.is_up { 0.0 } else { engine.start };
-        let is_wanted = (is_new && self.for_new > start)
+        let is_wanted = self.for_new > start + kept_back
             || (is_bursting
                 && self.random.fraction() < self.account.chance(launch.kernel, launch.shape));
         if !is_wanted {
             return None;
         }
         self.is_paying_for_new = !is_bursting;
+        picks_of_shape.into_iter().for_each(|it| *it = FIRST_LAUNCHES.min(*it + 1));
         history.picks += 1;
-        history.shapes.extend(has_new_shape.then_some(launch.shape));
         self.last.pieces += pieces;
         if let Phase::Bursting { pieces: left, .. } = &mut self.phase {
             *left -= pieces;

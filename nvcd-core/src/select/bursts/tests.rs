@@ -137,3 +137,11 @@ fn groups_take_turns_at_the_same_price() {
     assert_near(program.run(3000.0, graph), 0.01);
     assert!(program.starts > 40);
 }
+
+#[test]
+fn a_kernels_first_few_launches_are_read_but_leave_enough_for_later_kernels() {
+    let mut program = Program::new(0.0001, 1, 1);
+    let picks = |kernel| (0..20).filter_map(|_| program.launch(kernel, None, 1e-5)).count();
+    let picks = Vec::from_iter((0..500).map(picks));
+    assert_eq!((picks[0], picks[499]), (FIRST_LAUNCHES as usize, 1));
+}
