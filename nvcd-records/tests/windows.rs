@@ -44,7 +44,16 @@ impl Process {
     }
 
     fn read(&mut self, count: f64, site: Option<u32>, shape: Shape) {
-        let reading = Reading { values: vec![Some(1000.0), Some(count)], ..Reading::default() };
+        self.read_in_doubt(count, site, shape, Vec::new());
+    }
+
+    fn read_shared(&mut self, count: f64) {
+        self.read_in_doubt(count, None, SHAPE, vec![Doubt::new(Quality::Shared, "a neighbour")]);
+    }
+
+    fn read_in_doubt(&mut self, count: f64, site: Option<u32>, shape: Shape, doubts: Vec<Doubt>) {
+        let values = vec![Some(1000.0), Some(count)];
+        let reading = Reading { values, doubts, ..Reading::default() };
         let (n, plan, kernel, region, context, stream, adopted, visits, nodes) = Default::default();
         let launch = Launch {
             host: None,
@@ -130,6 +139,25 @@ fn a_kernel_is_missing_until_it_is_read_and_has_no_error_until_it_is_read_again(
     process.read(3.0, None, SHAPE);
     process.end_window(9);
     assert_eq!(count(&process.records), (60.0, Some(0.0)));
+}
+
+#[test]
+fn shared_readings_count_only_once_two_windows_in_a_row_have_no_others() {
+    let mut process = Process::new();
+    let mut window = |readings: &[f64]| {
+        for &count in readings {
+            if count > 1.0 { process.read_shared(count) } else { process.read(count, None, SHAPE) }
+        }
+        process.end_window(10 - readings.len() as u64);
+        let total = &tally(&process.records, By::Kernel).total()[1];
+        (total.value.unwrap(), total.quality)
+    };
+    assert_eq!(window(&[5.0, 1.0, 5.0]), (10.0, Quality::Estimated));
+    assert_eq!(window(&[5.0, 5.0]), (20.0, Quality::Estimated));
+    assert_eq!(window(&[5.0, 1.0]), (30.0, Quality::Estimated));
+    assert_eq!(window(&[5.0]), (40.0, Quality::Estimated));
+    assert_eq!(window(&[]), (50.0, Quality::Estimated));
+    assert_eq!(window(&[5.0]), (100.0, Quality::Shared));
 }
 
 /// The share of runs whose total is within two of its errors. `level` is given the window and a

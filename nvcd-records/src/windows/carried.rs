@@ -1,12 +1,15 @@
 //! One counter of one kind of launch, whose latest readings stand for the launches that have none.
 
-use crate::format::{Combine, Doubt};
+use crate::format::{Combine, Doubt, Quality};
 
 #[derive(Clone, Default)]
 pub struct Carried {
     /// This window's readings, and those of the last window that had any.
     fresh: Sample,
     latest: Sample,
+    /// Whether `shared` readings were passed over in this window, and in the last one that had any.
+    passes_over: bool,
+    has_passed_over: bool,
     /// The launches that `latest` has stood for.
     stood_for: f64,
     /// Half the squared steps from each window's mean to the next one's. Launches that follow each
@@ -39,6 +42,10 @@ impl Sample {
         self.count > 0 && !self.doubt.as_ref().is_some_and(|it| it.stand_in)
     }
 
+    fn is_clean(&self) -> bool {
+        self.is_real() && !is_shared(self.doubt.as_ref())
+    }
+
     fn each(&self, how: Combine) -> f64 {
         match how {
             Combine::Sum => self.total / self.count as f64,
@@ -46,6 +53,10 @@ impl Sample {
             Combine::Peak | Combine::Ratio => self.total / self.weight,
         }
     }
+}
+
+fn is_shared(doubt: Option<&Doubt>) -> bool {
+    doubt.is_some_and(|it| it.quality == Quality::Shared)
 }
 
 impl Carried {
@@ -57,11 +68,27 @@ impl Carried {
             false if !has_real => *self = Self::default(),
             _ => {}
         }
+        if !self.admits(doubt) {
+            return false;
+        }
         let fresh = &mut self.fresh;
         fresh.total = how.add(Some(fresh.total).filter(|_| fresh.count > 0), value, weight);
         (fresh.count, fresh.weight) = (fresh.count + 1, fresh.weight + weight);
         if doubt.map(|it| it.quality) > fresh.doubt.as_ref().map(|it| it.quality) {
             fresh.doubt = doubt.cloned();
+        }
+        true
+    }
+
+    /// One `shared` reading would mark the whole run's total, so clean ones are taken instead. Those of
+    /// an earlier window serve only once, or a load could change unseen beside another process.
+    fn admits(&mut self, doubt: Option<&Doubt>) -> bool {
+        if is_shared(doubt) {
+            self.passes_over |= self.latest.is_clean() && !self.has_passed_over;
+            return !self.passes_over && !self.fresh.is_clean();
+        }
+        if is_shared(self.fresh.doubt.as_ref()) {
+            self.fresh = Sample::default();
         }
         true
     }
@@ -76,7 +103,9 @@ impl Carried {
     pub fn close(&mut self, how: Combine, launches: u64) -> Option<Estimate<'_>> {
         let fresh = std::mem::take(&mut self.fresh);
         let unread = launches.saturating_sub(fresh.count) as f64;
+        self.has_passed_over |= std::mem::take(&mut self.passes_over);
         if fresh.count > 0 {
+            self.has_passed_over = false;
             if self.latest.count > 0 {
                 let step = fresh.each(how) - self.latest.each(how);
                 self.half_steps += step * step / 2.0;
