@@ -152,13 +152,13 @@ class TestOnTheFake:
     @pytest.mark.parametrize(
         ("flags", "program", "cure"),
         [
-            ("", shell("date +%N; {}"), "--compare FILE or --judge"),
+            ("", "date +%N; {}", "--compare FILE or --judge"),
             ("--compare absent", "sum:3", "did not write absent"),
             ("--judge false", "sum:3", "must exit 0"),
             ("", ["true"], "never started CUDA"),
             ("-k absent", "sum:3", "no selected launch"),
             ("--width 64", "sum:3", "Lower --width"),
-            ("", shell("{0}; {0}"), "2 processes"),
+            ("", "{0}; {0}", "2 processes"),
             ("--bits 32", "sum:3", "Raise --width"),
             ("--bits 7-3", "sum:3", "the lower first"),
             ("-k regex:(", "sum:3", "("),
@@ -166,6 +166,7 @@ class TestOnTheFake:
         ],
     )
     def test_refusals_name_the_cure(self, sanitized, flags, program, cure):
+        program = shell(program) if "{" in program else program
         assert cure in sanitized.run(command(f"--fault load {flags}", program), 125).err
         assert not (sanitized.folder / "faults/campaign.json").exists()
 
