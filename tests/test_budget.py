@@ -68,6 +68,14 @@ def test_a_burst_that_a_resident_kernel_spoils_leaves_the_run_complete(machine):
     assert [machine.values()[it] for it in ["b", "waiter"]] == [(4, "estimated"), "missing"]
 
 
+def test_launches_beside_a_capture_neither_break_it_nor_spend_the_advance(machine):
+    beside = "thread ( await=1 stream=1 name=a times=300 ( k=2 ) post=2 )"
+    steps = f"name=a times=9 ( k=2 ) {beside} capture k=1 post=1 await=2 captured join graph"
+    machine.measure(steps, "--budget 0.01%")
+    assert machine.values()["graph 1"] == (1, "estimated")
+    assert machine.report()["launches"]["seen"] == 311
+
+
 def test_filters_come_before_the_budget(machine):
     machine.measure(f"name=c k=1 k=1 {PAIR} times=4 ( graph )", "--budget 1% -k b")
     assert estimates(machine, flags="--graphs nodes") == {"b": 32}

@@ -181,6 +181,13 @@ impl Driver {
         asked.is_err() || status != sys::CU_STREAM_CAPTURE_STATUS_NONE
     }
 
+    /// No graph may be being captured, since asking would break that.
+    pub fn has_work(&self, stream: Stream) -> bool {
+        // SAFETY: the program is passing this very handle to the driver.
+        let ask = |query: &unsafe extern "C" fn(_) -> _| unsafe { query(stream.0 as _) };
+        self.raw.cuStreamQuery.as_ref().is_ok_and(|it| ask(it) == sys::CUDA_ERROR_NOT_READY)
+    }
+
     /// False for a `CUkernel`, which cannot be asked about without loading it.
     pub fn is_loaded(&self, kernel: usize) -> bool {
         let mut state = sys::CU_FUNCTION_LOADING_STATE_UNLOADED;

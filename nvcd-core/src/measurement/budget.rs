@@ -1,7 +1,7 @@
 //! A measurement under a budget: which launches it takes, and what each callback is charged.
 
-use crate::cuda::Context;
-use crate::device::{Gpu, TrackerGuard};
+use crate::cuda::events::LaunchInfo;
+use crate::device::{Assignment, Gpu, TrackerGuard};
 use crate::os;
 use crate::record::{CostAccount, SeenLaunch};
 use crate::request::Budget;
@@ -13,22 +13,29 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+/// Between bursts, one launch in this many looks whether its stream has work.
+const LOOK_ONE_IN: u64 = 64;
+/// Multiples of the golden ratio fall into step with no loop of the program's.
+const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+
 pub struct Spending {
     pub account: Arc<CostAccount>,
+    assignment: Arc<Assignment>,
     bursts: Mutex<Bursts>,
     first_launch: OnceLock<Instant>,
     has_found_site: AtomicBool,
 }
 
 impl Spending {
-    pub fn new(budget: Budget, header: &Header) -> Self {
+    pub fn new(budget: Budget, header: &Header, assignment: Arc<Assignment>) -> Self {
         let ranks = header
             .job
             .as_ref()
             .map_or(1, |job| job.asked.as_ref().map_or(job.size.into(), |it| it.count()));
         let (account, seed) = (Arc::<CostAccount>::default(), RandomState::new().hash_one(0));
         let bursts = Bursts::new(budget.share, ranks, account.clone(), seed).into();
-        Self { account, bursts, first_launch: OnceLock::new(), has_found_site: false.into() }
+        let (first_launch, has_found_site) = Default::default();
+        Self { account, assignment, bursts, first_launch, has_found_site }
     }
 
     /// Runs a callback, and charges the time that it takes.
@@ -67,12 +74,16 @@ impl Spending {
         tracker: &mut TrackerGuard,
         seen: &SeenLaunch,
         nodes: Option<usize>,
-        context: Context,
+        info: &LaunchInfo,
         asked: Instant,
     ) -> Option<Pick> {
         self.charge_fences(gpu, true);
         // With no engine to be had, the launch goes on to be lost for the reason that it failed.
         let Some(engine) = tracker.engine_state() else { return Some(Pick::Whole) };
+        // The GPU's lock holds back any capture that is announced after this.
+        if self.assignment.captures.is_any_announced() {
+            return None;
+        }
         let now = asked.saturating_duration_since(*self.first_launch.get_or_init(|| asked));
         let launch = Candidate { kernel: seen.kernel.stored_id, shape: seen.shape, nodes };
         let (pick, turn, is_bursting) = {
@@ -81,9 +92,13 @@ impl Spending {
         };
         tracker.begin_turn(turn);
         if pick.is_none() {
-            tracker.drive(|it| (!is_bursting).then(|| it.engine.rest()));
+            if !is_bursting {
+                tracker.drive(|it| it.engine.rest());
+                self.look_at_stream(seen.n, info);
+            }
             return None;
         }
+        let context = info.context;
         let ready = match tracker.engine_state().filter(|it| !it.is_up) {
             Some(_) => self.start(!tracker.has_plan(), || tracker.make_ready(context)),
             None => tracker.make_ready(context),
@@ -93,5 +108,13 @@ impl Spending {
             return None;
         }
         pick
+    }
+
+    fn look_at_stream(&self, launch: u64, info: &LaunchInfo) {
+        if launch.wrapping_mul(GOLDEN) < u64::MAX / LOOK_ONE_IN {
+            // It may wait for another thread's launch, as this launch then would.
+            let (has_work, _) = os::excusing(|| self.assignment.driver.has_work(info.stream));
+            self.account.note_look(has_work);
+        }
     }
 }

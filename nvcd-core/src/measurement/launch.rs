@@ -113,9 +113,7 @@ impl LaunchInProgress {
                     (&measurement.spending, &decision.skip, phase)
                 {
                     let is_picked = is_worth_picking(&measurement, kernel)
-                        && spending
-                            .pick(gpu, &mut tracker, &seen, None, info.context, asked)
-                            .is_some()
+                        && spending.pick(gpu, &mut tracker, &seen, None, info, asked).is_some()
                         && add_site(process, spending, &mut tracker, &mut seen, info);
                     decision.skip = (!is_picked).then_some(Skip::Sampled);
                 }

@@ -214,7 +214,7 @@ impl Replay<'_> {
     /// With no budget, every replay is picked.
     fn pick(&self, tracker: &mut TrackerGuard, nodes: Option<usize>) -> Option<Pick> {
         let Some(spending) = &self.measurement.spending else { return Some(Pick::Whole) };
-        spending.pick(self.gpu, tracker, self.seen, nodes, self.info.context, self.asked)
+        spending.pick(self.gpu, tracker, self.seen, nodes, self.info, self.asked)
     }
 
     fn decide_under_budget(

@@ -64,12 +64,15 @@ impl Measurement {
             gives_advice: header.rank.unwrap_or(0) == 0,
         };
         let (captures, recorder) = (captures.clone(), Recorder::new(per).into());
+        let assignment =
+            Arc::new(Assignment { driver, cupti, captures, settings, planner, recorder });
+        let settings = &assignment.settings;
         Self {
             lifecycle: Lifecycle::new(phase),
-            spending: settings.budget.map(|budget| Spending::new(budget, &header)),
+            spending: settings.budget.map(|it| Spending::new(it, &header, assignment.clone())),
             selector: Selector::new(settings.filters.clone(), modes::cuts_at_regions(per)),
             is_rank_selected: settings.filters.selects_rank(header.rank),
-            assignment: Assignment { driver, cupti, captures, settings, planner, recorder }.into(),
+            assignment,
             header,
             name,
             folder,

@@ -8,6 +8,10 @@ use std::time::Duration;
 
 /// A callback that takes this long has held the program up, however much work the GPU had.
 const SLOW_CALL: Duration = Duration::from_micros(100);
+/// How much the latest look at a stream counts in the share that found work there.
+const LATEST_LOOK: f64 = 1.0 / 16.0;
+/// The host is taken to set the program's pace if this share of its launches find their stream idle.
+const HELD_BY_HOST: f64 = 0.25;
 
 /// Times are nanoseconds since the start.
 #[derive(Default)]
@@ -17,8 +21,10 @@ pub struct CostAccount {
     in_bursts: AtomicU64,
     /// The part of that for which fences kept the GPU idle.
     held: AtomicU64,
-    /// The time in callbacks between bursts, which costs only where the GPU waits for the host.
+    /// The time in callbacks between bursts, as far as the GPU waits for the host.
     counting: AtomicU64,
+    /// The bits of the share of recent launches that found work in their stream.
+    ahead_share: AtomicU64,
     start_up: AtomicU64,
     /// Time that has been charged, and that the next fence will report as held too.
     charged_twice: AtomicU64,
@@ -34,8 +40,19 @@ fn add(sum: &AtomicU64, time: Duration) {
 
 impl CostAccount {
     pub fn charge_call(&self, time: Duration) {
-        let is_of_burst = time >= SLOW_CALL || self.is_bursting.load(Relaxed);
-        add(if is_of_burst { &self.in_bursts } else { &self.counting }, time);
+        if time >= SLOW_CALL || self.is_bursting.load(Relaxed) {
+            return add(&self.in_bursts, time);
+        }
+        let idle_share = 1.0 - f64::from_bits(self.ahead_share.load(Relaxed));
+        let felt = time.subsec_nanos() as f64 * (idle_share / HELD_BY_HOST).min(1.0);
+        self.counting.fetch_add(felt as u64, Relaxed);
+    }
+
+    /// A launch between bursts has found that its stream still had work, or that it had none.
+    pub fn note_look(&self, has_work: bool) {
+        let share = f64::from_bits(self.ahead_share.load(Relaxed));
+        let share = share + LATEST_LOOK * (f64::from(has_work) - share);
+        self.ahead_share.store(share.to_bits(), Relaxed);
     }
 
     pub fn charge_held(&self, time: Duration) {
@@ -73,7 +90,7 @@ impl CostAccount {
         self.chances.lock().get(&(kernel, shape)).copied().unwrap_or(1.0)
     }
 
-    /// `between_bursts` is all the time in callbacks, and `elapsed` is left out.
+    /// `between_bursts` is not yet held to the GPU's idle time, and `elapsed` is left out.
     pub(super) fn so_far(&self) -> Cost {
         let [bursts, in_bursts, between_bursts, start_up] =
             [&self.bursts, &self.in_bursts, &self.counting, &self.start_up]
@@ -85,5 +102,23 @@ impl CostAccount {
         self.busy_share.store(busy_share.to_bits(), Relaxed);
         self.between_share.store(between_share.to_bits(), Relaxed);
         *self.chances.lock() = chances;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counting_costs_as_far_as_launches_find_their_stream_idle() {
+        for (idle_one_in, expected) in [(1, 1.0), (3, 1.0), (20, 0.2), (usize::MAX, 0.0)] {
+            let account = CostAccount::default();
+            for look in 1..=10_000 {
+                account.note_look(look % idle_one_in != 0);
+                account.charge_call(Duration::from_micros(1));
+            }
+            let share = account.so_far().between_bursts as f64 / 1e7;
+            assert!((share - expected).abs() < 0.01, "{share} for one in {idle_one_in}");
+        }
     }
 }

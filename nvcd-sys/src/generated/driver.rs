@@ -2086,6 +2086,8 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuStreamQuery:
+        Result<unsafe extern "C" fn(hStream: CUstream) -> CUresult, ::libloading::Error>,
     pub cuStreamSynchronize:
         Result<unsafe extern "C" fn(hStream: CUstream) -> CUresult, ::libloading::Error>,
     pub cuStreamDestroy_v2:
@@ -2366,6 +2368,7 @@ impl Driver {
         let cuStreamWaitEvent = unsafe { __library.get(b"cuStreamWaitEvent\0") }.map(|sym| *sym);
         let cuStreamIsCapturing =
             unsafe { __library.get(b"cuStreamIsCapturing\0") }.map(|sym| *sym);
+        let cuStreamQuery = unsafe { __library.get(b"cuStreamQuery\0") }.map(|sym| *sym);
         let cuStreamSynchronize =
             unsafe { __library.get(b"cuStreamSynchronize\0") }.map(|sym| *sym);
         let cuStreamDestroy_v2 = unsafe { __library.get(b"cuStreamDestroy_v2\0") }.map(|sym| *sym);
@@ -2460,6 +2463,7 @@ impl Driver {
             cuStreamGetCtx,
             cuStreamWaitEvent,
             cuStreamIsCapturing,
+            cuStreamQuery,
             cuStreamSynchronize,
             cuStreamDestroy_v2,
             cuEventCreate,
@@ -2845,6 +2849,9 @@ impl Driver {
                 captureStatus,
             )
         }
+    }
+    pub unsafe fn cuStreamQuery(&self, hStream: CUstream) -> CUresult {
+        unsafe { (self.cuStreamQuery.as_ref().expect("Expected function, got error."))(hStream) }
     }
     pub unsafe fn cuStreamSynchronize(&self, hStream: CUstream) -> CUresult {
         unsafe {

@@ -122,6 +122,7 @@ exports! {
     }
 
     fn cuStreamQuery(stream: usize) {
+        capture::spoil_all();
         ahead_in(stream).and_then(|(context, marks)| queue::query(context, &marks))
     }
 
