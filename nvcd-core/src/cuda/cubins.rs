@@ -4,18 +4,35 @@ use super::Cupti;
 use crate::os::ffi::{c_string, text};
 use nvcd_sys as sys;
 use parking_lot::Mutex;
-use std::collections::BTreeMap;
+use rustc_hash::FxHasher;
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{Hash, Hasher};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 /// The loaded cubins that have line information, by checksum.
 static CUBINS: Mutex<BTreeMap<u32, Box<[u8]>>> = Mutex::new(BTreeMap::new());
+/// A digest of each cubin that has been profiled.
+static PROFILED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 static ARE_LINES_WANTED: AtomicBool = AtomicBool::new(false);
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
 
 /// Until this is called no cubin is kept.
 pub fn want_lines() {
     ARE_LINES_WANTED.store(true, Ordering::Relaxed);
+}
+
+/// CUPTI hands a cubin over at every launch that it profiles, and reading megabytes each time would
+/// slow the program several times over. So one is known by its module, its size and parts of it.
+pub fn was_profiled_before(module: u32, cubin: &[u8]) -> bool {
+    const PARTS: usize = 32;
+    const PART_BYTES: usize = 64;
+    let mut digest = FxHasher::default();
+    (module, cubin.len(), ARE_LINES_WANTED.load(Ordering::Relaxed)).hash(&mut digest);
+    for part in cubin.chunks((cubin.len() / PARTS).max(PART_BYTES)) {
+        part[..part.len().min(PART_BYTES)].hash(&mut digest);
+    }
+    !PROFILED.lock().insert(digest.finish())
 }
 
 pub fn note_unload() {
@@ -86,5 +103,17 @@ impl Cupti {
         };
         (params.lineNumber > 0 && !file.is_empty())
             .then(|| (Path::new(&folder).join(file).display().to_string(), params.lineNumber))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_profiled_cubin_is_new_once_even_under_anothers_module() {
+        let cubins = [(1, 0, 1 << 20), (2, 0, 1 << 20), (1, 7, 1 << 20), (1, 0, 10), (1, 0, 0)];
+        let seen = |(module, byte, size)| was_profiled_before(module, &vec![byte; size]);
+        assert_eq!([cubins.map(seen), cubins.map(seen)], [[false; 5], [true; 5]]);
     }
 }

@@ -5,7 +5,7 @@ use super::driver_calls::{self, FOLLOWED};
 use super::graph_calls;
 use crate::cuda::driver::Stream;
 use crate::cuda::events::{Event, LaunchInfo};
-use crate::cuda::{Context, Driver};
+use crate::cuda::{Context, Driver, cubins};
 use crate::error::{Error, Result};
 use crate::os::ffi::{c_bytes, text};
 use nvcd_sys as sys;
@@ -234,10 +234,10 @@ unsafe fn resource_event(id: u32, data: &sys::CUpti_ResourceData) -> Option<Even
             _ => {
                 let module = data.resourceDescriptor.cast::<sys::CUpti_ModuleResourceData>();
                 let module = module.as_ref().filter(|module| !module.pCubin.is_null())?;
-                Event::CubinLoaded(std::slice::from_raw_parts(
-                    module.pCubin.cast(),
-                    module.cubinSize,
-                ))
+                let cubin = std::slice::from_raw_parts(module.pCubin.cast(), module.cubinSize);
+                let is_repeated = id == sys::CUPTI_CBID_RESOURCE_MODULE_PROFILED
+                    && cubins::was_profiled_before(module.moduleId, cubin);
+                return (!is_repeated).then_some(Event::CubinLoaded(cubin));
             }
         })
     }
