@@ -98,8 +98,9 @@ impl WindowSink {
             [self.account.between_share(), self.budget.share].map(|it| 100.0 * it);
         if between > allowed && !std::mem::replace(&mut self.has_said_over_budget, true) {
             os::warn(&format!(
-                "just counting this program's launches takes up to {between:.2}% of its time, which is over the budget \
-                 of {allowed:.2}%. Bursts go on, for a quarter of the budget more. Fewer launches, as from a CUDA graph, cost less"
+                "nvcd's own part of counting this program's launches takes {between:.2}% of its time, which is over the budget \
+                 of {allowed:.2}%. With CUPTI's part the cost can be five times that. Bursts go on, for a quarter of the \
+                 budget more. Fewer launches, as from a CUDA graph, cost less"
             ));
         }
     }
