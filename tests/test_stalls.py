@@ -40,6 +40,11 @@ class TestOnAGpu:
 
 @pytest.mark.fake_only
 class TestOnTheFake:
+    def test_lines_come_from_the_cubin_that_each_launch_hands_over(self, machine):
+        steps = "name=slow times=5 ( k=10 )"
+        machine.nvcd_run(STALLS, scene(steps), FAKE_QUIRKS="lines_when_profiled")
+        assert lines(machine, "long_scoreboard") == {("slow", 11): 400}
+
     def test_each_line_has_its_reasons_with_their_error(self, machine):
         steps = "times=5 ( name=slow k=10 name=barrier k=4 name=quick k=1 )"
         result = machine.nvcd_run(STALLS, scene(steps))

@@ -182,7 +182,8 @@ exports! {
         let context = Context::current()?;
         let ptx = if image.is_null() { c"" } else { CStr::from_ptr(image) };
         *module = Box::into_raw(Box::new(ptx.to_string_lossy().into()));
-        crate::callbacks::module_event(sys::CUPTI_CBID_RESOURCE_MODULE_LOADED, context, crate::sass::cubin());
+        let loaded = if settings::has_quirk("lines_when_profiled") { b"cubin" } else { crate::sass::cubin() };
+        crate::callbacks::module_event(sys::CUPTI_CBID_RESOURCE_MODULE_LOADED, context, loaded);
         crate::sanitizer::module_loaded(*module as usize, crate::sass::cubin());
         Ok(())
     }

@@ -54,6 +54,9 @@ pub fn sample(context: &Context, kernel: &'static CStr, warps: u64) {
         let counts = sampling.waiting.entry((function, offset)).or_default();
         reasons.iter().chain(&[0]).for_each(|&at| counts[at] += each * warps as u32);
     }
+    drop(state);
+    let profiled = sys::CUPTI_CBID_RESOURCE_MODULE_PROFILED;
+    crate::callbacks::module_event(profiled, context, crate::sass::cubin());
 }
 
 pub fn module_unloaded(context: &Context) {
