@@ -74,10 +74,12 @@ struct History {
 impl History {
     /// `None` for a shape that came too late to be followed.
     fn picks_of(&mut self, shape: Shape) -> Option<&mut u32> {
-        if self.shapes.len() < SHAPES_TAKEN_AS_NEW && self.shapes.iter().all(|it| it.0 != shape) {
+        let count = self.shapes.len();
+        let at = self.shapes.iter().position(|it| it.0 == shape).unwrap_or(count);
+        if at == count && count < SHAPES_TAKEN_AS_NEW {
             self.shapes.push((shape, 0));
         }
-        self.shapes.iter_mut().find(|it| it.0 == shape).map(|it| &mut it.1)
+        self.shapes.get_mut(at).map(|it| &mut it.1)
     }
 }
 
