@@ -26,6 +26,7 @@ pub const cuStreamWaitValue64: u32 = 473;
 pub const cuStreamWaitValue64_ptsz: u32 = 474;
 pub const cuLaunchCooperativeKernel: u32 = 477;
 pub const cuLaunchCooperativeKernel_ptsz: u32 = 478;
+pub const cuEventCreateFromEGLSync: u32 = 479;
 pub const cuLaunchCooperativeKernelMultiDevice: u32 = 480;
 pub const cuWaitExternalSemaphoresAsync: u32 = 492;
 pub const cuWaitExternalSemaphoresAsync_ptsz: u32 = 493;
