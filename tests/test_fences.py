@@ -3,10 +3,12 @@
 import re
 import statistics
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from harness import DURATION, ENGINES, HOOK, MODES, ON_GPU, PATCHED, WARPS, scene
+from test_python import python
 
 SAMPLER = "--engine sampler"
 OUTLASTED = "outlasted the wait"
@@ -101,6 +103,16 @@ def test_fills_add_nothing_to_the_launches_around_them(machine, fills):
     assert machine.sequence() == [200_000, 1] * 100
 
 
+def test_loading_a_module_adds_nothing_to_the_launches_around_it(machine):
+    count = 2000 if ON_GPU else 200
+    steps = f"times={count} ( name=bump k=2 )"
+    machine.measure(steps, f"{SAMPLER} -e {DURATION}", FAKE_QUIRKS="busy_loader")
+    assert Counter(machine.sequence()) == {2: count}
+    # On a GPU the loader launches no warps, and shows only as 3 us more.
+    times = [float(it["value"]) for it in machine.rows("launch") if it["metric"] == DURATION]
+    assert statistics.quantiles(times, n=20)[-1] < statistics.quantiles(times, n=20)[0] + 1000
+
+
 def test_launches_that_block(machine):
     machine.measure("times=20 ( k=2 fill )", SAMPLER, CUDA_LAUNCH_BLOCKING=1)
     assert machine.sequence() == [2] * 20
@@ -172,6 +184,24 @@ class TestOnTheFake:
         env = {"FAKE_QUIRKS": "lazy_module", "CUDA_MODULE_LOADING": loading}
         machine.measure("k=1 k=2 name=other k=3", engine, **env)
         assert machine.sequence() == [1, 2, 3]
+
+    def test_a_kernel_that_the_program_has_just_loaded_has_only_its_own_counts(self, machine):
+        script = """
+            import time
+            from ctypes import byref, c_void_p
+            from driver import PTX, check, ready
+
+            cuda, module, kernel = ready()[0], c_void_p(), c_void_p()
+            check(cuda.cuModuleLoadData(byref(module), PTX))
+            for _ in range(20):
+                check(cuda.cuModuleGetFunction(byref(kernel), module, b"idle"))
+                check(cuda.cuFuncLoad(kernel))
+                check(cuda.cuLaunchKernel(kernel, 3, 1, 1, 32, 1, 1, 0, None, None, None))
+                time.sleep(0.05)
+        """
+        flags = f"{SAMPLER} --interval 5000 -e {WARPS}"
+        machine.nvcd_run(flags, python(machine, script), FAKE_QUIRKS="lazy_module")
+        assert machine.sequence() == [3] * 20
 
     @pytest.mark.parametrize("quirk", ["clock_ahead", "clock_step"])
     def test_clocks_that_differ_give_no_wrong_exact_value(self, machine, quirk):

@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import time
+from collections import Counter
 
 import pytest
 from harness import DURATION, HOOK, INSTRUCTIONS, ON_GPU, PATCHED, WARPS, scene
@@ -31,7 +32,7 @@ MANY = 10_000 if ON_GPU else 500
 @pytest.mark.parametrize("between", ["fill", "fill name=other k=64 fill", "bad fill", "bad"])
 def test_other_work_stays_out_of_a_launchs_samples(machine, between):
     machine.measure(f"times={MANY} ( name=bump k=2 {between} )", "--engine sampler -k bump")
-    assert machine.sequence() == [2] * MANY
+    assert Counter(machine.sequence()) == {2: MANY}
 
 
 def test_sampling_stops_while_the_program_idles_and_starts_again(machine):

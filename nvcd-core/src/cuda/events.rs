@@ -31,6 +31,7 @@ pub enum Event<'a> {
     /// `cudaProfilerStart` or `cudaProfilerStop`.
     Profiling(bool),
     ContextEnding(Context),
+    LoadingModule(Context),
     CubinLoaded(&'a [u8]),
     CubinUnloading,
     /// What has happened to the executable graph with this handle.

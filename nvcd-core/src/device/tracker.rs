@@ -227,11 +227,11 @@ impl DeviceTracker {
         let driver = *driver;
         // Asking is excused too, in case the driver loads the kernel's module to answer.
         let (is_loaded, asking) = os::excusing(|| driver.is_loaded(info.function));
+        let kind = if is_loaded { UnmeasuredKind::PastLoad } else { UnmeasuredKind::Load };
+        self.drive(|driven| driven.before_unmeasured(kind.on(info.queue()), &launch.seen.stack));
         if is_loaded {
             return asking;
         }
-        let work = UnmeasuredKind::Load.on(info.queue());
-        self.drive(|driven| driven.before_unmeasured(work, &launch.seen.stack));
         asking + os::excusing(|| driver.load(info.function)).1
     }
 

@@ -58,8 +58,10 @@ pub enum UnmeasuredKind {
     Transfer,
     /// A fill of no more than a few words.
     TinyFill,
-    /// A kernel's loading, for which the driver may run kernels of its own.
+    /// A kernel's or a module's loading, for which the driver may run kernels of its own.
     Load,
+    /// Loading that may have just ended, in any of the many calls that load a kernel on the way.
+    PastLoad,
     /// A wait that may be for the host. Until it is over, a profiler could not be stopped.
     Wait,
     /// The record of an event with timing, which keeps the GPU busy for about 2 us.

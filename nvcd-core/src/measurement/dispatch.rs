@@ -85,6 +85,9 @@ fn handle(process: &'static Process, event: Event) {
                 process.region_boundary(|_| true, &|_| true);
             }
         }
+        Event::LoadingModule(context) => {
+            active_gpu_of(process, context).inspect(|gpu| unmeasured::module_load(process, gpu));
+        }
         Event::CubinLoaded(cubin) => {
             parents::note_cubin(cubin);
             process.common.cupti.keep_cubin(cubin);

@@ -44,6 +44,11 @@ pub fn wait(process: &Process, gpu: &Gpu, queue: Queue) {
     announce(process, gpu, UnmeasuredKind::Wait.on(queue), may_hang, || ());
 }
 
+/// Loading keeps the GPU busy for about 3 us, which would be added to a kernel in the same sample.
+pub fn module_load(process: &Process, gpu: &Gpu) {
+    announce(process, gpu, UnmeasuredKind::Load.anywhere(), has_fences, || ());
+}
+
 /// `gpu` is that of a record, once the program has launched anything.
 pub fn timer(process: &Process, gpu: Option<&Gpu>, event: usize, what: TimerUse) {
     let timers = &process.timers;
@@ -53,7 +58,6 @@ pub fn timer(process: &Process, gpu: Option<&Gpu>, event: usize, what: TimerUse)
         TimerUse::Recording(_) if !timers.has_timing(event) => {}
         TimerUse::Recording(queue) if is_captured(process, queue) => timers.forget(event),
         TimerUse::Recording(queue) => {
-            let has_fences = |it: Capabilities| it.separation == Separation::Fences;
             let held = gpu.map(|gpu| {
                 let (work, latest) =
                     (UnmeasuredKind::Timestamp.on(queue), || gpu.status.fence_log.latest());
@@ -93,6 +97,10 @@ fn announce<T>(
     let (stack, mut tracker) = (marks::stack_of_work(process, gpu.ordinal()), gpu.lock());
     tracker.drive(|driven| driven.before_unmeasured(work, &stack));
     Some(locked())
+}
+
+fn has_fences(engine: Capabilities) -> bool {
+    engine.separation == Separation::Fences
 }
 
 fn is_captured(process: &Process, queue: Queue) -> bool {

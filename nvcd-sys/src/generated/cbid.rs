@@ -1,3 +1,7 @@
+pub const cuModuleLoad: u32 = 18;
+pub const cuModuleLoadData: u32 = 19;
+pub const cuModuleLoadDataEx: u32 = 20;
+pub const cuModuleLoadFatBinary: u32 = 21;
 pub const cuLaunch: u32 = 115;
 pub const cuLaunchGrid: u32 = 116;
 pub const cuLaunchGridAsync: u32 = 117;

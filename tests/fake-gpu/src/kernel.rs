@@ -180,6 +180,7 @@ fn only_shared_limit(attribute: u32) -> Status {
 exports! {
     fn cuModuleLoadData(module: &mut *mut String, image: *const c_char) {
         let context = Context::current()?;
+        crate::callbacks::around(crate::callbacks::Call::plain(sys::cbid::cuModuleLoadData), || crate::loading::load_module(context))?;
         let ptx = if image.is_null() { c"" } else { CStr::from_ptr(image) };
         *module = Box::into_raw(Box::new(ptx.to_string_lossy().into()));
         let loaded = if settings::has_quirk("lines_when_profiled") { b"cubin" } else { crate::sass::cubin() };

@@ -14,6 +14,7 @@
 //!   `overflow` (once), `slow_decode`, `say_intervals`, `odd_image`, `future_cupti`, `no_lines`,
 //!   `shutdown` (no context can be pushed once the working directory has a file of that name),
 //!   `lines_when_profiled` (only the cubin that PC sampling hands over has lines),
+//!   `busy_loader` (loading a module runs a hidden kernel of 5 warps),
 //!   `dropped_samples`, `foreign_work`, `const_arguments` (a callback cannot change which graph is launched),
 //!   `clock_ahead` (the samples' clock is 8 us ahead of `cuptiGetTimestamp`), `clock_step` (it jumps
 //!   15 us ahead, 0.3 s after sampling first starts) and `lazy_module` (a function is loaded by

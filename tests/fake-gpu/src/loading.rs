@@ -1,4 +1,4 @@
-//! Lazy loading of functions.
+//! The driver's own work in loading modules and functions.
 
 use crate::kernel::Function;
 use crate::machine::Context;
@@ -21,6 +21,13 @@ pub fn load(function: &Function, context: &Context) -> Status {
         if range::takes(context) != Takes::Nothing {
             range::add_auto_range(context, work);
         }
+    }
+    Ok(())
+}
+
+pub fn load_module(context: &Context) -> Status {
+    if settings::has_quirk("busy_loader") {
+        execution::run_hidden(context, LOADER_WARPS);
     }
     Ok(())
 }

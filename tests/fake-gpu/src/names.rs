@@ -75,6 +75,7 @@ const OTHERS: &[(u32, &str)] = named![
     cuLaunchKernel,
     cuLaunchKernelEx,
     cuLaunchKernel_ptsz,
+    cuModuleLoadData,
     cuStreamAddCallback,
     cuStreamBatchMemOp_v2,
     cuStreamBeginCaptureToCig,

@@ -21,6 +21,7 @@ pub enum Call {
     RecordEvent,
     ReadEvents,
     DestroyEvent,
+    LoadModule,
 }
 
 #[derive(Clone, Copy)]
@@ -102,6 +103,10 @@ pub const FOLLOWED: &[(u32, Call, NullStream)] = {
         (cbid::cuStreamEndCaptureToCig_ptsz, EndCapture, PerThread),
         (cbid::cuStreamEndCapture, EndCapture, Legacy),
         (cbid::cuStreamEndCapture_ptsz, EndCapture, PerThread),
+        (cbid::cuModuleLoad, LoadModule, Legacy),
+        (cbid::cuModuleLoadData, LoadModule, Legacy),
+        (cbid::cuModuleLoadDataEx, LoadModule, Legacy),
+        (cbid::cuModuleLoadFatBinary, LoadModule, Legacy),
         (cbid::cuProfilerStart, ProfilerStart, Legacy),
         (cbid::cuProfilerStop, ProfilerStop, Legacy),
     ]
@@ -156,6 +161,7 @@ pub unsafe fn event(id: u32, data: &sys::CUpti_CallbackData) -> Option<Event<'_>
             (Call::Launch(_), false) => Some(Event::Launched { succeeded: succeeded() }),
             _ if is_own_call() => None,
             (Call::Wait(at), true) => Some(Event::Waiting(queue(at))),
+            (Call::LoadModule, true) => Some(Event::LoadingModule(context(data))),
             (Call::RecordEvent, true) => {
                 Some(Event::Timer(*word(0), TimerUse::Recording(queue(1))))
             }

@@ -145,7 +145,10 @@ impl Mode for Segments {
             UnmeasuredKind::Launch => Some("launches that were not selected ran during it"),
             // A patched kernel's launch waits for the work before it.
             UnmeasuredKind::Wait if self.has_one_kernel_each => None,
-            UnmeasuredKind::Wait | UnmeasuredKind::Load | UnmeasuredKind::Timestamp => return,
+            UnmeasuredKind::Wait
+            | UnmeasuredKind::Load
+            | UnmeasuredKind::PastLoad
+            | UnmeasuredKind::Timestamp => return,
         };
         if is_own || !self.open_one(engine, |segment| self.is_in_use(segment)) {
             let _ = self.cut(engine, Patience::Launch);

@@ -42,7 +42,8 @@ pub struct Paced {
     /// The pieces that may be unfinished.
     latest: VecDeque<(WorkId, Fence)>,
     others: Others,
-    has_timestamps: bool,
+    /// Since the last piece there has been work that is not worth a barrier.
+    has_brief_work: bool,
     /// The streams that have had a gate since the last piece, or `None` once they need none.
     gated: Option<Vec<usize>>,
 }
@@ -60,7 +61,7 @@ impl Paced {
             current: None,
             latest: VecDeque::new(),
             others: Others::Anywhere,
-            has_timestamps: false,
+            has_brief_work: false,
             gated: None,
         })
     }
@@ -97,11 +98,11 @@ impl Paced {
         if ![Others::Nowhere, Others::InStream(origin.stream.identity())].contains(&self.others) {
             self.fences.queue(Purpose::Barrier, origin)?;
         }
-        let follows_other = self.others != Others::Nowhere || self.has_timestamps;
+        let follows_other = self.others != Others::Nowhere || self.has_brief_work;
         let progress = self.reader.add_piece(id, work);
         let queued = self.fences.queue(Purpose::Piece { progress, follows_other }, origin);
         let fence = queued.inspect_err(|_| self.reader.note_submitted(false))?;
-        (self.others, self.has_timestamps) = (Others::Nowhere, false);
+        (self.others, self.has_brief_work) = (Others::Nowhere, false);
         self.gated.get_or_insert_default().clear();
         self.latest.push_back((id, fence));
         self.latest.drain(..self.latest.len().saturating_sub(MAX_FENCES as usize));
@@ -193,11 +194,12 @@ impl Engine for Paced {
                 self.fences.wait(Fences::are_clear, LOADING_PATIENCE);
                 self.others = Others::Anywhere;
             }
+            UnmeasuredKind::PastLoad => self.has_brief_work = true,
             // It adds to no count, so it is not worth a barrier or a wait of the host's.
             UnmeasuredKind::Timestamp if stream.is_none() => {}
             UnmeasuredKind::Timestamp => {
                 self.shut_out(stream, false)?;
-                self.has_timestamps = true;
+                self.has_brief_work = true;
             }
             UnmeasuredKind::Launch | UnmeasuredKind::Transfer | UnmeasuredKind::TinyFill => {
                 let is_slight = work.kind == UnmeasuredKind::TinyFill
