@@ -110,7 +110,8 @@ def test_loading_a_module_adds_nothing_to_the_launches_around_it(machine):
     assert Counter(machine.sequence()) == {2: count}
     # On a GPU the loader launches no warps, and shows only as 3 us more.
     times = [float(it["value"]) for it in machine.rows("launch") if it["metric"] == DURATION]
-    assert statistics.quantiles(times, n=20)[-1] < statistics.quantiles(times, n=20)[0] + 1000
+    short, *_, long = statistics.quantiles(times, n=20)
+    assert long < short + 1000
 
 
 def test_launches_that_block(machine):

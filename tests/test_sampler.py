@@ -29,9 +29,12 @@ def test_occupancy_fits_beside_the_plain_count_of_warps(machine, flags):
 MANY = 10_000 if ON_GPU else 500
 
 
-@pytest.mark.parametrize("between", ["fill", "fill name=other k=64 fill", "bad fill", "bad"])
+# Each `name` loads a module, which clears the way by itself, so most cases go without one.
+@pytest.mark.parametrize(
+    "between", ["fill", "fill name=other k=64 fill name=bump", "bad fill", "bad", "bad name=bump"]
+)
 def test_other_work_stays_out_of_a_launchs_samples(machine, between):
-    machine.measure(f"times={MANY} ( name=bump k=2 {between} )", "--engine sampler -k bump")
+    machine.measure(f"times={MANY} ( k=2 {between} )", "--engine sampler -k bump")
     assert Counter(machine.sequence()) == {2: MANY}
 
 
