@@ -68,6 +68,16 @@ def test_filters_regions_and_graphs(machine):
     assert "other" not in values
 
 
+def test_memory_does_not_grow_with_the_readings(machine):
+    name = "long" * 250
+    first, rest = (f"times={n} ( push=a k=1 pop ) show=VmRSS" for n in [500, 1500])
+    out = machine.nvcd_run("--per line", scene(f"name={name} {first} {rest}")).out
+    assert machine.report()["launches"]["measured"] == 2000
+    before, after = map(int, re.findall(r"(\d+) kB", out))
+    # CUPTI copies the name for each count of each instruction, which comes to over 30 MB here.
+    assert after - before < 5000
+
+
 @pytest.mark.fake_only
 class TestOnTheFake:
     def test_the_worst_lines_are_ranked_and_explained(self, machine):

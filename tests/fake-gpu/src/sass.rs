@@ -106,7 +106,7 @@ exports! {
         for (kernel, warps) in context.state().patched.replace(Vec::new()).unwrap_or_default() {
             for (instruction, metricId) in (0..INSTRUCTIONS).flat_map(|it| config(context).into_iter().map(move |id| (it, id))) {
                 let record = records.next().unwrap_or_else(|| crate::violation("there is no room for the records"));
-                (record.cubinCrc, record.functionName, record.pcOffset) = (CHECKSUM as u32, kernel.as_ptr(), 16 * instruction as u32);
+                (record.cubinCrc, record.functionName, record.pcOffset) = (CHECKSUM as u32, libc::strdup(kernel.as_ptr()), 16 * instruction as u32);
                 let value = warps * per_warp(kernel, instruction, &NAMES.lock()[metricId as usize]);
                 *record.pInstanceValues = sys::CUpti_SassMetrics_InstanceValue { metricId, value };
             }

@@ -6,7 +6,7 @@ use crate::cuda::cubins::Address;
 use crate::error::{Error, Result};
 use crate::os::ffi::{c_string, text};
 use nvcd_sys as sys;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ptr::null_mut;
 
 pub struct SassCounter {
@@ -134,7 +134,7 @@ impl SassCounter {
         }?;
         for (record, values) in records.iter().zip(values.chunks(instances)) {
             for value in values.iter().filter(|value| value.value > 0) {
-                // SAFETY: the name is CUPTI's, and is copied at once.
+                // SAFETY: the name is not freed yet.
                 let function = unsafe { text(record.functionName) };
                 let address = Address { cubin: record.cubinCrc, function, offset: record.pcOffset };
                 if let Some(at) = self.ids.iter().position(|&id| id == value.metricId) {
@@ -142,6 +142,10 @@ impl SassCounter {
                         value.value;
                 }
             }
+        }
+        for name in records.iter().map(|it| it.functionName).collect::<FxHashSet<_>>() {
+            // SAFETY: CUPTI allocates the names anew at each flush, and never frees them.
+            unsafe { libc::free(name.cast_mut().cast()) };
         }
         Ok(counts)
     }
