@@ -136,6 +136,12 @@ class TestOnTheFake:
         assert estimates(machine, WARPS) == {"a": 1, "b": 2, "c": 3}
         assert machine.report()["cost"]["in_bursts"] < 0.8e9
 
+    def test_no_launch_waits_for_the_samples_that_a_stop_leaves(self, machine):
+        steps = "times=300 ( k=2 sleep=10 )"
+        machine.measure(steps, "--budget 0.01%", FAKE_QUIRKS="slow_last_decode")
+        assert estimates(machine) == {"bump": 600}
+        assert machine.report()["cost"]["in_bursts"] < 1e9
+
     @pytest.mark.parametrize(("queued", "shapes"), [(0, 16), (1011, 2)], ids=["fences", "stream"])
     def test_a_wait_for_room_behind_the_programs_work_costs_nothing(self, machine, queued, shapes):
         new = " ".join(f"k={warps}" for warps in range(2, 2 + shapes))

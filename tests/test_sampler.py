@@ -168,6 +168,12 @@ class TestOnTheFake:
         machine.finish(process)
         assert machine.values() == {"a": 3}
 
+    @pytest.mark.parametrize("per", ["launch", "region"])
+    def test_a_start_waits_for_the_samples_that_the_last_stop_left(self, machine, per):
+        steps = "push=a k=1 pop sleep=900 push=b k=2 pop"
+        machine.measure(steps, f"--engine sampler --per {per}", FAKE_QUIRKS="slow_last_decode")
+        assert {it["region"]: float(it["value"]) for it in machine.rows()} == {"a": 1, "b": 2}
+
     def test_a_long_region_is_added_up_in_bounded_memory(self, machine):
         first, rest = (f"times={n} ( k=1 sleep=50 ) show=VmRSS" for n in [50, 200])
         steps = scene(f"push=a {first} {rest} pop push=b k=1 pop")

@@ -8,7 +8,7 @@ use super::running::{OTHER_PROCESS, RunningEngine};
 use super::status::GpuStatus;
 use crate::catalog::attributes;
 use crate::cuda::{Context, Driver, is_before_turing};
-use crate::engine::{self, Setup};
+use crate::engine::{self, Setup, Workload};
 use crate::error::{Error, Result};
 use crate::os::{self, GpuLock};
 use crate::record::KernelName;
@@ -169,7 +169,11 @@ impl EngineStarter {
             reads_each_launch: modes::reads_each_launch(per),
             hold: settings.hold,
             fence_log: self.status.fence_log.clone(),
-            expects_short_work: settings.graphs == Graphs::Nodes,
+            workload: match (settings.budget, settings.graphs) {
+                (Some(_), _) => Workload::Bursts,
+                (None, Graphs::Nodes) => Workload::Short,
+                (None, _) => Workload::Usual,
+            },
         };
         let _entered = driver.enter(context)?;
         let waiter = Box::new(IdleWaiter::new(&self.assignment, self.status, context)?);

@@ -14,7 +14,7 @@ mod stalls;
 pub use code::SourceLines;
 pub use contract::*;
 pub use fence_log::{FenceLog, HeldSoFar};
-pub use setup::Setup;
+pub use setup::{Setup, Workload};
 
 use crate::cuda::cupti::activity::{Traced, Tracing};
 use crate::cuda::cupti::callbacks::Subscription;

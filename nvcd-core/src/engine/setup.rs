@@ -20,6 +20,15 @@ pub struct Setup {
     /// How long one of the program's launches may be held up by work that does not end.
     pub hold: Duration,
     pub fence_log: Arc<FenceLog>,
-    /// Whether most of the work will be graphs' kernels, which are short and many.
-    pub expects_short_work: bool,
+    pub workload: Workload,
+}
+
+/// What is known beforehand of the work that will be measured.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Workload {
+    Usual,
+    /// Mostly graphs' kernels, which are short and many.
+    Short,
+    /// A few launches now and then, under a budget.
+    Bursts,
 }

@@ -173,6 +173,9 @@ exports! {
         if has_quirk("slow_decode") {
             std::thread::sleep(std::time::Duration::from_millis(40));
         }
+        if has_quirk("slow_last_decode") && with(params.pPmSamplingObject, |it| it.stopped_at.is_some()) {
+            std::thread::sleep(std::time::Duration::from_secs(2));
+        }
         with(params.pPmSamplingObject, |sampler| decode(sampler, params))
     }
 

@@ -79,7 +79,7 @@ impl Paced {
         }
         self.fences.wait_or_give_up(Fences::has_room);
         if !self.reader.stream.is_running() && !self.fences.are_given_up() {
-            self.reader.stream.start()?;
+            self.reader.start()?;
             self.fences.queue_wake_up()?;
             self.others = Others::Anywhere;
             *self.fences.board.backlog.lock() = self.reader.stream.backlog();

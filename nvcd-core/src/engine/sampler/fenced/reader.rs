@@ -7,7 +7,7 @@ use crate::cuda::Cupti;
 use crate::cuda::cupti::activity;
 use crate::engine::sampler::layout::Layout;
 use crate::engine::sampler::stream::SampleStream;
-use crate::engine::{Output, Setup, Work, WorkId};
+use crate::engine::{Output, Setup, Work, WorkId, Workload};
 use crate::error::Result;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -25,22 +25,34 @@ pub struct PieceReader {
     pub matcher: Matcher,
     pub outputs: Vec<Output>,
     last_work: Instant,
+    /// Sampling has stopped, and its last samples have not been read.
+    is_stopping: bool,
 }
 
 impl PieceReader {
     pub fn new(setup: &Setup, group: usize) -> Result<Self> {
         setup.cupti.require_known_samples()?;
         let layout = Layout::new(setup, group, setup.reads_each_launch)?;
-        let choose = |usual| tuner::first_interval(usual, setup.expects_short_work);
+        let choose = |usual| tuner::first_interval(usual, setup.workload);
         let stream = SampleStream::new(setup, &layout.names, choose)?;
-        let matcher = Matcher::new(layout, stream.interval(), IntervalTuner::new(setup.interval));
+        let least = (setup.workload == Workload::Bursts).then(|| stream.interval());
+        let tuner = IntervalTuner::new(setup.interval.or(least));
+        let matcher = Matcher::new(layout, stream.interval(), tuner);
         Ok(Self {
             cupti: setup.cupti,
             stream,
             matcher,
             outputs: Vec::new(),
             last_work: Instant::now(),
+            is_stopping: false,
         })
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        if self.is_stopping {
+            self.stop()?;
+        }
+        self.stream.start()
     }
 
     pub fn now(&self) -> u64 {
@@ -70,6 +82,11 @@ impl PieceReader {
     /// is running or waiting to.
     pub fn keep_house(&mut self, is_quiet: bool) -> Result<()> {
         if is_quiet && self.stream.is_running() && self.last_work.elapsed() > IDLE_LIMIT {
+            self.stream.begin_stop()?;
+            self.is_stopping = true;
+        }
+        // The last samples take 50 to 100 ms to decode, and the program's launches would wait too.
+        if self.is_stopping && self.stream.drains_within(Duration::ZERO) {
             return self.stop();
         }
         self.read(false, usize::MAX)
@@ -98,6 +115,7 @@ impl PieceReader {
         let needed = last.map_or(0, |it| it.window().end.saturating_sub(self.now()));
         std::thread::sleep(Duration::from_nanos(needed).min(IDLE_LIMIT));
         self.stream.stop()?;
+        self.is_stopping = false;
         self.read(true, usize::MAX)?;
         self.matcher.phase.note_stop();
         Ok(())

@@ -62,7 +62,7 @@ impl Engine for Spans {
             self.reader.change_interval(interval)?;
         }
         let idle = self.reader.now();
-        self.reader.stream.start()?;
+        self.reader.start()?;
         self.reader.stream.catch_up();
         let offset = self.reader.matcher.phase.offset(idle);
         self.shut_until(self.reader.matcher.phase.clear_of(idle, offset));

@@ -1,6 +1,7 @@
 //! Chooses the interval as the program runs. Each fence costs up to one, so it should be no longer
 //! than decoding needs.
 
+use crate::engine::Workload;
 use crate::engine::sampler::longer;
 use std::time::Duration;
 
@@ -15,14 +16,19 @@ const TIGHT: u32 = 112;
 const EASED: u32 = 120;
 const ROOMY: u32 = 145;
 
-/// `usual` allows for busy SMs. Short work leaves them mostly idle, which saves the decoder most on
-/// small samples. Starting near that cost spares the price of a change.
-pub fn first_interval(usual: Duration, expects_short_work: bool) -> Duration {
-    if !expects_short_work {
-        return usual;
+/// `usual` allows for SMs that are busy between fences.
+pub fn first_interval(usual: Duration, workload: Workload) -> Duration {
+    match workload {
+        Workload::Usual => usual,
+        // The SMs are mostly idle, which saves the decoder most on small samples. Starting near that
+        // cost spares the price of a change.
+        Workload::Short => {
+            let micros = (usual.as_micros() as u64 * 7 / 6).saturating_sub(10);
+            Duration::from_micros(micros).max(SHORTEST).min(usual)
+        }
+        // After a burst the SMs are busy with no pause, and a change would cost half a minute of a 1% budget.
+        Workload::Bursts => usual * 2,
     }
-    let micros = (usual.as_micros() as u64 * 7 / 6).saturating_sub(10);
-    Duration::from_micros(micros).max(SHORTEST).min(usual)
 }
 
 /// Rounded up to whole microseconds.
@@ -102,8 +108,15 @@ mod tests {
 
     #[test]
     fn short_work_starts_tighter_unless_samples_are_large() {
-        assert_eq!(first_interval(us(37), false), us(37));
-        assert_eq!([37, 59, 120].map(|it| first_interval(us(it), true)), [33, 58, 120].map(us));
+        assert_eq!(first_interval(us(37), Workload::Usual), us(37));
+        let short = |usual| first_interval(us(usual), Workload::Short);
+        assert_eq!([37, 59, 120].map(short), [33, 58, 120].map(us));
+    }
+
+    #[test]
+    fn bursts_start_with_room_for_the_cost_of_a_busy_gpus_samples() {
+        // The default set's usual interval, and the most that a sample cost under train.py on an H200.
+        assert!(first_interval(us(90), Workload::Bursts) >= part_of(us(149), TIGHT));
     }
 
     #[test]

@@ -75,6 +75,13 @@ impl SampleStream {
 
     /// Returns once every sample up to now can be fetched.
     pub fn stop(&mut self) -> Result<()> {
+        self.begin_stop()?;
+        self.drains_within(Duration::MAX);
+        Ok(())
+    }
+
+    /// Stops sampling, but does not wait for the last samples. Call [`Self::stop`] before a start.
+    pub fn begin_stop(&mut self) -> Result<()> {
         let was_running = std::mem::take(&mut self.is_running);
         self.pipeline.as_mut().filter(|_| was_running).map_or(Ok(()), |pipeline| {
             // Samples that are still waiting for room at a stop never get their times.
@@ -82,6 +89,11 @@ impl SampleStream {
             std::thread::sleep(self.interval * EDGE_SAMPLES);
             pipeline.stop()
         })
+    }
+
+    /// Whether every sample before the last stop can be fetched.
+    pub fn drains_within(&mut self, patience: Duration) -> bool {
+        self.pipeline.as_mut().is_none_or(|pipeline| pipeline.drains_within(patience))
     }
 
     pub fn fetch(&mut self) -> Result<Vec<Sample>> {

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::os;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::{Sender, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -29,6 +29,8 @@ pub struct Pipeline {
     shared: Arc<Shared>,
     orders: Option<Sender<DecoderCommand>>,
     threads: Vec<JoinHandle<()>>,
+    /// After a stop, this hears when the last samples have been evaluated.
+    drained: Option<Receiver<()>>,
 }
 
 impl Pipeline {
@@ -68,7 +70,8 @@ impl Pipeline {
         let kinds = names.iter().map(|name| sampling::of(name)).collect();
         let stamps = Stamps::new(has_timer.then_some(interval.as_nanos() as u64), kinds);
         let evaluator = ImageEvaluator::new(shared.clone(), stamps);
-        let mut pipeline = Self { shared, orders: Some(orders), threads: Vec::new() };
+        let mut pipeline =
+            Self { shared, orders: Some(orders), threads: Vec::new(), drained: None };
         pipeline.spawn("nvcd-decode", move || decoder.run(&ordered))?;
         pipeline.spawn("nvcd-evaluate", move || evaluator.run(&batched, &emptied))?;
         Ok(pipeline)
@@ -105,11 +108,20 @@ impl Pipeline {
         self.shared.sampler.stop()?;
         let (reply, replied) = channel();
         self.order(DecoderCommand::Stopped(reply));
-        if replied.recv().is_err() {
-            // A thread has failed, and leaves its reason as it ends.
-            self.join();
-        }
+        self.drained = Some(replied);
         Ok(())
+    }
+
+    /// Whether every sample before the last stop can be fetched.
+    pub fn drains_within(&mut self, patience: Duration) -> bool {
+        match self.drained.as_ref().map(|it| it.recv_timeout(patience)) {
+            Some(Err(RecvTimeoutError::Timeout)) => return false,
+            // A thread has failed, and leaves its reason as it ends.
+            Some(Err(RecvTimeoutError::Disconnected)) => self.join(),
+            Some(Ok(())) | None => {}
+        }
+        self.drained = None;
+        true
     }
 
     pub fn fetch(&self) -> Result<Vec<Sample>> {
