@@ -103,6 +103,11 @@ class TestOnTheFake:
         assert "conflict+0x0020" in table
         assert "-lineinfo" in table
 
+    def test_names_that_records_share_are_not_freed(self, machine):
+        steps = scene("times=3 ( name=a k=1 name=b k=2 )")
+        machine.nvcd_run("--per line", steps, FAKE_QUIRKS="shared_names")
+        assert machine.values("executions") == {"a": 9, "b": 18}
+
     def test_sampled_lines_are_scaled(self, machine):
         machine.nvcd_run("--per line --sample 5", scene("times=10 ( k=2 )"))
         rows = [row for row in machine.rows("instruction") if row["metric"] == "executions"]

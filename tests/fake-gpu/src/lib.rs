@@ -12,7 +12,7 @@
 //! - `FAKE_FAIL`: `call:status` or `call:status:n`, to fail a call from its nth time on.
 //! - `FAKE_QUIRKS`: any of `mps`, `wsl`, `nan`, `drop_first_batch`, `absurd_count`, `no_auto_ranges`,
 //!   `overflow` (once), `slow_decode`, `say_intervals`, `odd_image`, `future_cupti`, `no_lines`,
-//!   `slow_last_decode` (the one after a stop takes 2 s),
+//!   `slow_last_decode` (the one after a stop takes 2 s), `shared_names` (SASS records get no copies),
 //!   `shutdown` (no context can be pushed once the working directory has a file of that name),
 //!   `lines_when_profiled` (only the cubin that PC sampling hands over has lines),
 //!   `busy_loader` (loading a module runs a hidden kernel of 5 warps),

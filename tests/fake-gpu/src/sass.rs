@@ -104,9 +104,12 @@ exports! {
         let context = Context::from(params.ctx)?;
         let mut records = std::slice::from_raw_parts_mut(params.pMetricsData, params.numOfPatchedInstructionRecords).iter_mut();
         for (kernel, warps) in context.state().patched.replace(Vec::new()).unwrap_or_default() {
+            // It starts within its allocation, so freeing it aborts.
+            let shared_name = has_quirk("shared_names").then(|| [b" ", kernel.to_bytes_with_nul()].concat().leak()[1..].as_ptr().cast());
             for (instruction, metricId) in (0..INSTRUCTIONS).flat_map(|it| config(context).into_iter().map(move |id| (it, id))) {
                 let record = records.next().unwrap_or_else(|| crate::violation("there is no room for the records"));
-                (record.cubinCrc, record.functionName, record.pcOffset) = (CHECKSUM as u32, libc::strdup(kernel.as_ptr()), 16 * instruction as u32);
+                let name = shared_name.unwrap_or_else(|| libc::strdup(kernel.as_ptr()));
+                (record.cubinCrc, record.functionName, record.pcOffset) = (CHECKSUM as u32, name, 16 * instruction as u32);
                 let value = warps * per_warp(kernel, instruction, &NAMES.lock()[metricId as usize]);
                 *record.pInstanceValues = sys::CUpti_SassMetrics_InstanceValue { metricId, value };
             }

@@ -143,11 +143,18 @@ impl SassCounter {
                 }
             }
         }
-        for name in records.iter().map(|it| it.functionName).collect::<FxHashSet<_>>() {
-            // SAFETY: CUPTI allocates the names anew at each flush, and never frees them.
-            unsafe { libc::free(name.cast_mut().cast()) };
-        }
+        free_names(records);
         Ok(counts)
+    }
+}
+
+/// CUPTI gives each record a copy of the name. It does not promise that, so shared names are left alone.
+fn free_names(records: Vec<sys::CUpti_SassMetrics_Data>) {
+    let names = || records.iter().map(|it| it.functionName).filter(|it| !it.is_null());
+    let distinct = names().collect::<FxHashSet<_>>().len();
+    if distinct > 1 && distinct == names().count() {
+        // SAFETY: the copies come from `malloc`, and CUPTI never frees them.
+        names().for_each(|name| unsafe { libc::free(name.cast_mut().cast()) });
     }
 }
 
