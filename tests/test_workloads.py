@@ -204,8 +204,8 @@ def test_pytorchs_sampled_launches_agree_with_ranges(machine):
     assert loss(machine.nvcd_run("", program)) == ranged
     sampled = machine.sequence("instructions")
     assert list(map(number, sampled)) == pytest.approx(instructions, rel=0.005)
-    # The driver's own work in the first step can put a few in doubt.
-    assert sum(isinstance(it, tuple) for it in sampled) < 10
+    # The driver's own work in the first step casts doubt on each launch since the last check.
+    assert sum(isinstance(it, tuple) for it in sampled) < 20
 
 
 def test_triton(machine):
