@@ -244,7 +244,7 @@ def test_compiled_code_that_serves_many_modules_never_names_the_wrong_one(machin
     assert ups["argument"] == {"(Block).up": 16}
     assert ups["direct"] == {"(Linear)": 8}
     assert ups["sequence"] == {"(Sequential).0.up": 8}
-    assert ups["given"] == {"_orig_mod.(Linear)": 8}
+    assert ups["given"] == ups["no self"] == {"_orig_mod.(Linear)": 8}
     if torch_minor(python) >= 10:
         assert ups["decorated"] == {f"_orig_mod.layers.{n}.up": 8 for n in range(3)}
     assert ups["buckets"] == {f"_orig_mod.module.layers.{n}.up": 1 << 17 for n in range(3)}

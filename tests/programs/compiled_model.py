@@ -49,6 +49,11 @@ class Decorated(Net):
     forward = decorated(Net.forward)
 
 
+class WithoutSelf(Block):
+    def forward(block, x):
+        return block.up(x)
+
+
 class Given(nn.Module):
     def forward(self, *arguments):
         return arguments[0].up(inputs)
@@ -84,6 +89,7 @@ def forms():
         "sequence": lambda: torch.compile(nn.Sequential(Block()))(inputs),
         "decorated": lambda: torch.compile(Decorated())(inputs),
         "given": lambda: torch.compile(Given())(Block()),
+        "no self": lambda: torch.compile(WithoutSelf())(inputs),
         "buckets": in_buckets,
     }
     if getattr(config, "graph_partition", False):
