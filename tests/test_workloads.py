@@ -205,7 +205,9 @@ def test_pytorchs_sampled_launches_agree_with_ranges(machine):
     sampled = machine.sequence("instructions")
     assert list(map(number, sampled)) == pytest.approx(instructions, rel=0.005)
     # The driver's own work in the first step casts doubt on each launch since the last check.
-    assert sum(isinstance(it, tuple) for it in sampled) < 20
+    in_doubt = [isinstance(it, tuple) for it in sampled]
+    assert sum(in_doubt) < 20
+    assert sum(in_doubt[len(in_doubt) // 20 :]) < 10
 
 
 def test_triton(machine):
